@@ -59,7 +59,8 @@ def measure(command: Sequence[str], config: Config, folder: Path | None = None) 
         (folder / "config.yaml").write_text(
             yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         )
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        # An installed package has its bytecode.
+        environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
         started = time.perf_counter()
         process = subprocess.Popen(
             command, cwd=folder, stdout=output, stderr=output, env=environment
