@@ -21,6 +21,8 @@ _FEWEST_ROWS = 2048
 
 DUE = "due"
 """Mark: when each row is scheduled to be sent, in seconds since the epoch."""
+DEPARTURE = "departure"
+"""Mark: when each row's request is to leave, on rows that reach the sink ahead of their time."""
 RECORDED = "recorded"
 """Mark: each row's timestamp before it was restamped."""
 PAYLOAD = "payload"

@@ -23,6 +23,8 @@ class Lane:
     tally: Tally
     paced: bool = False
     """A long read would make rows late, so small chunks are better."""
+    sink_waits: bool = False
+    """The sink holds rows until their `DEPARTURE`, so they may be handed over early."""
 
 
 class Feed(ABC):

@@ -35,6 +35,9 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
 
     With `announce`, each lane starts with an empty chunk, on which a `RowSink` connects.
     Schedules then start once the connections stand. With "tables", it lists the lane's tables.
+
+    `sink_waits` says that chunks go straight to a `RowSink`. Paced rows are then emitted a little
+    early, to be encoded before they are due.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
         supervisor: Supervisor | None = None,
         announce: Announcement | None = None,
         share: slice = ALL_LANES,
+        sink_waits: bool = False,
     ) -> None:
         self.lanes = dataset.lane_count(writers)
         self.layout = dataset.layout
@@ -52,6 +56,7 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
         self._supervisor = supervisor or Supervisor()
         self._announce = announce
         self._share = share
+        self._sink_waits = sink_waits
 
     def list_parts(self) -> list[str]:
         return lane_names(self.lanes)[self._share]
@@ -59,7 +64,7 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
     def build_part(self, step_id: str, for_part: str, resume_state: State | None) -> "_Partition":
         state = resume_state or {"position": None, "counts": {}}
         tally = self._supervisor.new_tally(state["counts"])
-        lane = Lane(int(for_part), self.lanes, self._supervisor, tally)
+        lane = Lane(int(for_part), self.lanes, self._supervisor, tally, sink_waits=self._sink_waits)
         self._supervisor.unfinished_lanes.add(lane.index)
         return _Partition(for_part, self._dataset, lane, state["position"], self._announce)
 

@@ -30,6 +30,8 @@ class Supervisor:
         self.choose_start: Callable[[], float] = self.clock.now
         self.portion = math.inf
         """How many rows a lane should hand over at once, going by the writers' recent speed."""
+        self.request_seconds = 0.0
+        """How long a writer has lately taken to send one request."""
         self.seconds_waited = 0.0
         """How long the dataflow has stood still for its writers."""
         self.finishing = False

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.rows import START, TIMESTAMP, config_of
 from tsgen_flow.compiler.shaping import step_dataset
@@ -16,6 +18,7 @@ from tsgen_flow.testing import Harness
 from tsgen_operators.clock import VirtualClock
 from tsgen_operators.dataset import Lane
 from tsgen_operators.supervisor import Supervisor
+from tsgen_operators.timing.restamp import Stamper
 
 NOW = datetime.fromtimestamp(START / 1000, UTC)
 INDEX = {"name": "i", "type": "int", "expr": "_i"}
@@ -123,6 +126,25 @@ def test_restamping_never_repeats_a_timestamp_within_a_table():
     rows = sent(options, {"start": 5}, rows=600, generation={"interlace": 1})
     assert len({(row["table"], row["ts"]) for row in rows}) == 1800
     assert max(abs((row["ts"] - NOW).total_seconds() - row["at"]) for row in rows) < 0.01
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4)), min_size=1), max_size=3))
+def test_each_stamp_is_its_time_or_the_next_free_tick_of_its_table(chunks):
+    stamper, latest, now = Stamper(), {}, START * 10**6
+    for rows in chunks:
+        codes, waits = np.array(rows).T
+        times, expected = now + np.cumsum(waits), []
+        for code, time in zip(codes, times, strict=True):
+            latest[code] = now = max(latest.get(code, 0) + 1, time)
+            expected.append(now)
+        assert stamper.stamp(codes, times).tolist() == expected
+
+
+def test_a_duration_ends_a_step_whose_next_batch_is_far_off():
+    options = interval("fixed", fixed_interval={"base_interval": "1h"}) | {"duration": 10}
+    harness = Harness(config_of([INDEX], options, **PAIRS), now=NOW)
+    assert len(harness.table()) == 2
+    assert (harness.now() - NOW).total_seconds() == pytest.approx(10)
 
 
 def identities(rows):

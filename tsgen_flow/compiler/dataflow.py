@@ -64,7 +64,12 @@ class Pipeline:
 
         announce: Announcement = "tables" if self.target.expects_tables else "start"
         source = RowSource(
-            self.dataset, self.writers, supervisor=supervisor, announce=announce, share=share
+            self.dataset,
+            self.writers,
+            supervisor=supervisor,
+            announce=announce,
+            share=share,
+            sink_waits=True,
         )
         sink = RowSink(
             self.target,

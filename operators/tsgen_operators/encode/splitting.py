@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from tsgen_operators.arrays import Ints
+from tsgen_operators.arrays import Ints, run_starts
+from tsgen_operators.chunk import DEPARTURE, Chunk
 
 _FEWEST_MESSAGES = 1000
 
@@ -27,7 +28,16 @@ def split_spans(
             start = end
 
 
-def stream_spans(cuts: Ints) -> Iterator[tuple[int, int]]:
+def departure_spans(chunk: Chunk) -> Iterator[tuple[int, int]]:
+    """The rows that leave together, for a target to which batches mean nothing."""
+    starts = run_starts(chunk.marks[DEPARTURE]).tolist() if DEPARTURE in chunk.marks else [0]
+    return pairwise([*starts, len(chunk)])
+
+
+def stream_spans(chunk: Chunk) -> Iterator[tuple[int, int]]:
     """Batches, with small ones put together: on a stream of messages their ends do not show."""
-    last_of_group = np.append(np.diff((cuts - 1) // _FEWEST_MESSAGES) > 0, True)
-    return pairwise([0, *cuts[last_of_group].tolist()])
+    cuts = chunk.cuts
+    ends_group = np.diff((cuts - 1) // _FEWEST_MESSAGES) > 0
+    if DEPARTURE in chunk.marks:
+        ends_group |= np.diff(chunk.marks[DEPARTURE][cuts - 1]) > 0
+    return pairwise([0, *cuts[np.append(ends_group, True)].tolist()])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from tsgen_operators.hashing import key_of, mix, spread, unit_floats
 from tsgen_operators.layout import TICKS_PER_SECOND
 
 FaultKind = Literal["corrupt", "late", "duplicate", "drop", "disorder"]
+_WITHHOLDING = ("late", "disorder")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ class Faulty(Wrapper):
 
 class _FaultyFeed(WrappedFeed):
     def __init__(self, faulty: Faulty, lane: Lane, position: dict[str, Any]) -> None:
+        if any(fault.kind in _WITHHOLDING for fault in faulty.faults):
+            # A withheld row would queue behind the rows that were handed over early.
+            lane = replace(lane, sink_waits=False)
         super().__init__(faulty.inner.feed(lane, position["inner"]), lane)
         self._faults = faulty.faults
         self._keys = [key_of(faulty.seed, "fault", index) for index in range(len(faulty.faults))]
@@ -111,7 +115,7 @@ class _FaultyFeed(WrappedFeed):
                 payloads = chunk.marks.get(PAYLOAD, np.full(len(chunk), None))
                 payloads[hit] = np.array([fault.payload], object)
                 chunk = chunk.marked(PAYLOAD, payloads)
-            elif fault.kind in ("late", "disorder"):
+            elif fault.kind in _WITHHOLDING:
                 self._withhold(fault, chunk.take(np.flatnonzero(hit)), hashes[hit])
         if not untouched.all():
             chunk = chunk.take(np.repeat(np.arange(len(chunk)), copies))

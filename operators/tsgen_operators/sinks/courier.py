@@ -3,25 +3,25 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic
 
 import pyarrow as pa
 
-from tsgen_operators.chunk import DUE, Chunk
+from tsgen_operators.chunk import DEPARTURE, DUE, Chunk
 from tsgen_operators.errors import DataError, TargetError
-from tsgen_operators.sinks.delivery import Delivery, Parcel
+from tsgen_operators.sinks.delivery import CONFIRMATION_SECONDS, Delivery, Parcel
 from tsgen_operators.sinks.target import FailurePolicy, R, Seat, Target
 from tsgen_operators.supervisor import StoppedError
 
 _IDLE_SECONDS = 0.1
-_CONFIRMATION_SECONDS = 0.002
 # The dataflow waits while a writer has more than this queued, which is what slows the source.
 _QUEUED_BYTES = 1 << 20
 _QUEUED_CHUNKS = 2
 # Rows with a time of their own come in small chunks, and should not wait for another writer.
 _QUEUED_TIMED_CHUNKS = 64
+_QUEUED_WINDOWS = 8
 _PORTION_SECONDS = 0.2
 _FIRST_PORTION = 64
 
@@ -46,7 +46,7 @@ class Courier(Generic[R]):
 
     def deliver(self, chunk: Chunk) -> int:
         """Encode and queue a chunk. Returns the number of rows that the format left out."""
-        most = _QUEUED_TIMED_CHUNKS if DUE in chunk.marks or chunk.on_settled else _QUEUED_CHUNKS
+        most = _queue_length(chunk)
         self._wait(lambda: self._queued_bytes < _QUEUED_BYTES and self._queued_tasks < most)
         if self._ended:
             return 0
@@ -56,16 +56,12 @@ class Courier(Generic[R]):
             if not chunk.on_refused:
                 raise
             return sum(map(self.deliver, chunk.on_refused(chunk, str(error))))
-        due = chunk.marks.get(DUE)
-        parcels, rows = [], 0
-        for request in requests:
-            request_due = None if due is None else due[rows : rows + request.rows]
-            parcels.append(Parcel(request, request_due, chunk.on_settled))
-            rows += request.rows
-        self._submit(partial(self._send, parcels), sum(parcel.request.size for parcel in parcels))
-        if chunk.on_settled and rows < len(chunk):
-            chunk.on_settled(len(chunk) - rows)
-        return len(chunk) - rows
+        left_out = len(chunk) - sum(request.rows for request in requests)
+        parcels = list(_parcels(chunk, requests, left_out))
+        self._submit(partial(self._send, parcels), sum(request.size for request in requests))
+        if chunk.on_settled and left_out:
+            chunk.on_settled(left_out)
+        return left_out
 
     def expect(self, names: pa.Array) -> None:
         warming = self._seat.supervisor.warming
@@ -127,7 +123,7 @@ class Courier(Generic[R]):
         try:
             entry = self._tasks.get(self._delivery.settled, _IDLE_SECONDS)
         except queue.Empty:
-            self._delivery.advance(_CONFIRMATION_SECONDS)
+            self._delivery.advance(CONFIRMATION_SECONDS)
             return True
         if entry is None:
             return False
@@ -140,13 +136,20 @@ class Courier(Generic[R]):
         return True
 
     def _send(self, parcels: list[Parcel[R]]) -> None:
-        rows, began = sum(parcel.request.rows for parcel in parcels), time.perf_counter()
+        rows, count, busy = sum(parcel.request.rows for parcel in parcels), len(parcels), 1e-6
         parcels.reverse()
         while parcels and not self._ended:
+            if parcels[-1].departure:
+                self._delivery.wait_until(parcels[-1].departure)
+            began = time.perf_counter()
             self._delivery.send(parcels.pop())
-        supervisor, speed = self._seat.supervisor, rows / max(time.perf_counter() - began, 1e-6)
+            busy += time.perf_counter() - began
+        supervisor = self._seat.supervisor
+        supervisor.request_seconds = min(
+            busy / max(count, 1), 2 * supervisor.request_seconds + 0.002
+        )
         supervisor.portion = max(
-            1, min(4 * max(supervisor.portion, rows), speed * _PORTION_SECONDS)
+            1, min(4 * max(supervisor.portion, rows), rows / busy * _PORTION_SECONDS)
         )
 
     def _flush(self) -> None:
@@ -157,3 +160,21 @@ class Courier(Generic[R]):
     def _finish(self) -> None:
         self._delivery.flush()
         self._writer.finish()
+
+
+def _queue_length(chunk: Chunk) -> int:
+    if DEPARTURE in chunk.marks:
+        return _QUEUED_WINDOWS
+    return _QUEUED_TIMED_CHUNKS if DUE in chunk.marks or chunk.on_settled else _QUEUED_CHUNKS
+
+
+def _parcels(chunk: Chunk, requests: list[R], left_out: int) -> Iterator[Parcel[R]]:
+    dues, departures, start = chunk.marks.get(DUE), chunk.marks.get(DEPARTURE), 0
+    for request in requests:
+        stop = start + request.rows
+        # The rows left out may all have come first, and no request may leave early.
+        departure = 0.0 if departures is None else float(departures[stop + left_out - 1])
+        yield Parcel(
+            request, None if dues is None else dues[start:stop], chunk.on_settled, departure
+        )
+        start = stop

@@ -14,6 +14,7 @@ from tsgen_operators.supervisor import StoppedError
 
 log = logging.getLogger("tsgen_operators")
 
+CONFIRMATION_SECONDS = 0.002
 _POLL_SECONDS = 0.05
 
 
@@ -22,6 +23,8 @@ class Parcel(Generic[R]):
     request: R
     due: Floats | None = None
     on_settled: Callable[[int], None] | None = None
+    departure: float = 0.0
+    """On the supervisor's clock. The request is not sent before."""
     sent_at: float = 0.0
 
 
@@ -55,6 +58,15 @@ class Delivery(Generic[R]):
             self._seat.tally.timing("lateness").add_all(lateness)
         self._unsent.append(parcel)
         self.advance(0.0)
+
+    def wait_until(self, moment: float) -> None:
+        """Confirmations are collected meanwhile, so that their latency is right."""
+        clock = self._seat.supervisor.clock
+        while (left := moment - clock.now()) > 0 and not self._seat.supervisor.out_of_patience:
+            if self._unconfirmed:
+                self.advance(min(left, CONFIRMATION_SECONDS))
+            else:
+                clock.sleep_until(min(moment, clock.now() + _POLL_SECONDS))
 
     def flush(self) -> None:
         while self._unconfirmed:

@@ -1,10 +1,11 @@
 """Counts rows and discards them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode.json import json_records
+from tsgen_operators.encode.splitting import departure_spans
 from tsgen_operators.sinks.target import Request, Seat, Target, Writer
 
 
@@ -15,9 +16,11 @@ class RowsRequest(Request):
     chunk: Chunk
 
     @classmethod
-    def of(cls, chunk: Chunk) -> "RowsRequest":
-        size = chunk.layout.data_bytes(chunk.batch)
-        return cls(rows=len(chunk), messages=len(chunk.cuts), size=size, chunk=chunk)
+    def all_of(cls, chunk: Chunk) -> Iterator["RowsRequest"]:
+        for start, stop in departure_spans(chunk):
+            part = chunk if stop - start == len(chunk) else chunk.slice(start, stop)
+            size = part.layout.data_bytes(part.batch)
+            yield cls(rows=len(part), messages=len(part.cuts), size=size, chunk=part)
 
     def as_json(self) -> Iterable[bytes]:
         return (record.as_py() for record in json_records(self.chunk.layout).render(self.chunk))
@@ -28,7 +31,7 @@ class NullTarget(Target[RowsRequest]):
         return "null"
 
     def encode(self, chunk: Chunk) -> Iterable[RowsRequest]:
-        return [RowsRequest.of(chunk)]
+        return RowsRequest.all_of(chunk)
 
     def writer(self, seat: Seat) -> Writer[RowsRequest]:
         return _Discarder()

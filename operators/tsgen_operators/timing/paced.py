@@ -10,10 +10,9 @@ import numpy as np
 from tsgen_operators.arrays import Floats, Ints
 from tsgen_operators.chunk import DUE, Chunk, Distinct, Repeat
 from tsgen_operators.dataset import Dataset, Feed, Lane, WrappedFeed, Wrapper
+from tsgen_operators.timing.release import Early, OnTime
 from tsgen_operators.timing.schedules import Course, Schedule
 
-TICK = 0.005
-_SPIN = 0.002
 # How long after `duration` the rows that were due within it may still go out.
 _OVERTIME = 1.0
 _ROUNDING = 1e-6
@@ -65,7 +64,8 @@ class _Gate(WrappedFeed):
         self._before_held = position["inner"], self._states
         self._held: Chunk | None = None
         self._released: int = position["released"]
-        self._next_tick = -math.inf
+        early = lane.sink_waits and not paced.busy_wait
+        self._release = Early(lane) if early else OnTime(lane, busy_wait=paced.busy_wait)
 
     def position(self) -> Any:
         if math.isnan(self._origin):
@@ -81,32 +81,28 @@ class _Gate(WrappedFeed):
             return min(self._inner.wake_at(), self._origin + self._paced.duration)
         if not self._paced.schedules:
             return -math.inf
-        return self._next_release(self._held) - _SPIN * self._paced.busy_wait
-
-    def _next_release(self, held: Chunk) -> float:
-        return max(float(held.marks[DUE][self._released]), self._next_tick)
+        due = float(self._held.marks[DUE][self._released])
+        return min(self._release.wake_at(due), self._origin + self._paced.duration)
 
     def read(self) -> list[Chunk]:
         held = self._held = self._held or self._read_ahead()
         if held is None:
             return []
-        start = self._released
-        stop = self._end_of_due(held) if self._paced.schedules else self._end_of_portion(held)
+        start, timed = self._released, bool(self._paced.schedules)
+        stop = self._end_of_due(held) if timed else self._end_of_portion(held)
         if stop <= start:
             return []
-        self._released, self._next_tick = stop, self._clock.now() + TICK
-        if stop == len(held):
-            self._held, self._released, self._next_tick = None, 0, -math.inf
-        return [held if stop - start == len(held) else held.slice(start, stop)]
+        self._held, self._released = (None, 0) if stop == len(held) else (held, stop)
+        rows = held if stop - start == len(held) else held.slice(start, stop)
+        return [self._release.released(rows, ends_chunk=stop == len(held)) if timed else rows]
 
     def _end_of_due(self, held: Chunk) -> int:
         paced, dues = self._paced, held.marks[DUE]
         sendable = int(np.searchsorted(dues, self._origin + paced.duration - _ROUNDING))
         if self._released >= sendable or self._elapsed() > paced.duration + _OVERTIME:
             raise StopIteration
-        if paced.busy_wait and self._clock.now() >= self.wake_at():
-            self._clock.spin_until(self._next_release(held))
-        return min(sendable, int(np.searchsorted(dues, self._clock.now(), "right")))
+        horizon = self._release.horizon(float(dues[self._released]))
+        return min(sendable, int(np.searchsorted(dues, horizon, "right")))
 
     def _end_of_portion(self, held: Chunk) -> int:
         if self._elapsed() >= self._paced.duration:

@@ -37,7 +37,7 @@ class ParquetFiles(Target[RowsRequest]):
         return wanted if self.destination.part_suffix else 1
 
     def encode(self, chunk: Chunk) -> Iterable[RowsRequest]:
-        return [RowsRequest.of(chunk)]
+        return RowsRequest.all_of(chunk)
 
     def writer(self, seat: Seat) -> Writer[RowsRequest]:
         spools = seat.supervisor.resumable and self.destination.path

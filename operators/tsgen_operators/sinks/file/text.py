@@ -9,6 +9,7 @@ import pyarrow as pa
 from tsgen_operators.arrays import data_of
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode.messages import Lines, with_overrides
+from tsgen_operators.encode.splitting import departure_spans
 from tsgen_operators.errors import AccessError
 from tsgen_operators.sinks.file.destination import Destination
 from tsgen_operators.sinks.file.draft import Draft, file_errors
@@ -43,8 +44,9 @@ class TextFiles(Target[LinesRequest]):
     def encode(self, chunk: Chunk) -> Iterable[LinesRequest]:
         chunk, lines = self.records.lines(chunk)
         lines = with_overrides(chunk, lines, b"\n")
-        size = len(data_of(lines))
-        return [LinesRequest(rows=len(lines), messages=len(lines), size=size, lines=lines)]
+        for part in (lines[start:stop] for start, stop in departure_spans(chunk)):
+            size = len(data_of(part))
+            yield LinesRequest(rows=len(part), messages=len(part), size=size, lines=part)
 
     def writer(self, seat: Seat) -> Writer[LinesRequest]:
         return _TextWriter(self, seat)

@@ -43,9 +43,7 @@ class KafkaTarget(Target[KafkaRequest]):
             return
         keys = self._keys.render(heads) if self._keys else pa.nulls(len(payloads))
         row_counts = np.diff(messages.row_offsets)
-        for start, stop in split_spans(
-            stream_spans(heads.cuts), offsets_of(payloads), _REQUEST_BYTES
-        ):
+        for start, stop in split_spans(stream_spans(heads), offsets_of(payloads), _REQUEST_BYTES):
             yield KafkaRequest.of(payloads[start:stop], keys[start:stop], row_counts[start:stop])
 
     def writer(self, seat: Seat) -> Writer[KafkaRequest]:

@@ -71,7 +71,7 @@ class MqttTarget(Target[Publishes]):
         id_setbacks = self._framing.id_setbacks(payloads)
         tables = heads.batch.column(0).dictionary_decode() if self.publishing.per_table else None
         offsets, row_counts = offsets_of(payloads), np.diff(messages.row_offsets)
-        for start, stop in stream_spans(heads.cuts):
+        for start, stop in stream_spans(heads):
             yield Publishes(
                 rows=messages.rows_in(start, stop),
                 messages=stop - start,
