@@ -26,7 +26,7 @@ from tsgen_operators.errors import DataError
 from tsgen_operators.layout import Field, Layout, Tables
 from tsgen_operators.sinks.sink import RowSink
 from tsgen_operators.sinks.tdengine import ddl
-from tsgen_operators.sinks.tdengine.bind import Bound, entry_blocks, payload
+from tsgen_operators.sinks.tdengine.bind import Bound, Section, entry_blocks, payload
 from tsgen_operators.sinks.tdengine.blocks import decode_block
 from tsgen_operators.sinks.tdengine.dsn import Dsn
 from tsgen_operators.sinks.tdengine.geometry import to_wkb, to_wkt
@@ -76,9 +76,13 @@ def encode_vector(vector):
     ]
     tags = [vector_bound(name, [t["tags"][n] for t in tables]) for n, name in enumerate(tag_types)]
     tag_blocks = entry_blocks(tags, np.arange(len(tables) + 1)) if tags else None
-    return b"".join(
-        payload(names, tag_blocks, entry_blocks(columns, bounds), len(tags), len(types))
+    sections = (
+        Section.of_names(names),
+        Section.of(tag_blocks) if tags else None,
+        Section.of(entry_blocks(columns, bounds)),
     )
+    runs = (section and section.run(0, len(tables)) for section in sections)
+    return b"".join(payload(*runs, len(tags), len(types)))
 
 
 def assert_encodes(vector):

@@ -37,6 +37,9 @@ from tsgen_operators.sinks.tdengine.wire_types import is_fixed_width, type_code
 HEADER = struct.Struct("<7I")
 _NULL, _KEEP_STORED = 1, 2
 
+Run = tuple[memoryview, memoryview]
+"""The sizes and the data of consecutive entries of a section."""
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -118,15 +121,37 @@ def _block_pieces(column: Bound, bounds: Ints) -> list[text.Piece]:
     return [from_rows(head), from_offsets(flags, bounds), *lengths, from_rows(sizes), data]
 
 
-def payload(
-    names: pa.Array, tags: pa.Array | None, columns: pa.Array, tag_count: int, column_count: int
-) -> Parts:
-    """Each array has one element per entry: its name with the NUL, or its blocks."""
+@dataclass(frozen=True)
+class Section:
+    """Names, tags or columns for many entries, of which a request takes a run without a copy."""
+
+    sizes: memoryview
+    data: memoryview
+    offsets: memoryview
+
+    @classmethod
+    def of(cls, entries: pa.Array, size_type: str = "<u4") -> "Section":
+        offsets = offsets_of(entries)
+        sizes = lengths_of(entries).astype(size_type)
+        return cls(sizes.data, data_of(entries), (offsets - offsets[0]).data)
+
+    @classmethod
+    def of_names(cls, names: pa.Array) -> "Section":
+        """Each name ends in a NUL."""
+        return cls.of(names, "<u2")
+
+    def run(self, start: int, count: int) -> Run:
+        stop = start + count
+        return self.sizes[start:stop], self.data[self.offsets[start] : self.offsets[stop]]
+
+
+def payload(names: Run, tags: Run | None, columns: Run, tag_count: int, column_count: int) -> Parts:
     parts: list[memoryview] = []
     starts, size = [], HEADER.size
-    for section, size_type in ((names, "<u2"), (tags, "<u4"), (columns, "<u4")):
-        starts.append(0 if section is None else size)
-        if section is not None:
-            parts += [lengths_of(section).astype(size_type).view(np.uint8).data, data_of(section)]
-            size += len(parts[-2]) + len(parts[-1])
-    return [HEADER.pack(size, len(names), tag_count, column_count, *starts), *parts]
+    for section in (names, tags, columns):
+        starts.append(size if section else 0)
+        if section:
+            sizes, data = section
+            parts += sizes.cast("B"), data
+            size += sizes.nbytes + data.nbytes
+    return [HEADER.pack(size, len(names[0]), tag_count, column_count, *starts), *parts]

@@ -1,6 +1,6 @@
 """Rows as binds of a prepared statement."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from tsgen_operators.encode import text
 from tsgen_operators.encode.pattern import Pattern
 from tsgen_operators.encode.style import separated
 from tsgen_operators.layout import Tables
-from tsgen_operators.sinks.tdengine.bind import Bound, entry_blocks, payload
+from tsgen_operators.sinks.tdengine.bind import Bound, Section, entry_blocks, payload
 from tsgen_operators.sinks.tdengine.entries import Entries
 from tsgen_operators.sinks.tdengine.names import (
     SQL,
@@ -96,22 +96,20 @@ class StmtEncoder(Encoder):
         return np.repeat(refused, np.diff(entries.bounds)) if refused.any() else None
 
     def _binds(self, entries: Entries, columns: list[Bound]) -> Iterator[Write]:
-        chunk = entries.chunk
-        blocks = entry_blocks(columns, entries.bounds)
-        names = chunk.tables.derived("tdengine bound names", _bound_names)
-        tags, tag_count = None, 0
-        if self.creates_children:
-            tags = chunk.tables.derived(("tdengine tags", self.layout.tags), self._tag_blocks)
-            tag_count = len(self.layout.tags)
+        chunk, tag_count = entries.chunk, len(self.layout.tags) * self.creates_children
+        ends = entries.bounds.searchsorted(chunk.cuts)
+        firsts = np.append(0, ends[:-1])
+        blocks = Section.of(entry_blocks(columns, entries.bounds))
+        names, tags, places = self._table_sections(entries, firsts, ends)
         statement = Statement(self._sql, self._may_interlace(entries))
         keys = RowKeys.of(chunk, entries.ascending)
-        first = 0
-        ends = entries.bounds.searchsorted(chunk.cuts).tolist()
-        for (start, stop), end in zip(chunk.spans(), ends, strict=True):
-            codes = entries.codes[first:end]
-            own_tags = None if tags is None else _pick(tags, codes)
+        runs = zip(
+            chunk.spans(), firsts.tolist(), places.tolist(), (ends - firsts).tolist(), strict=True
+        )
+        for (start, stop), first, place, count in runs:
+            own_tags = tags.run(place, count) if tags else None
             parts = payload(
-                _pick(names, codes), own_tags, blocks[first:end], tag_count, len(columns)
+                names.run(place, count), own_tags, blocks.run(first, count), tag_count, len(columns)
             )
             yield BoundWrite(
                 rows=stop - start,
@@ -122,7 +120,26 @@ class StmtEncoder(Encoder):
                 payload=parts,
                 source=(chunk, start, self.creates_children),
             )
-            first = end
+
+    def _table_sections(
+        self, entries: Entries, firsts: Ints, ends: Ints
+    ) -> tuple[Section, Section | None, Ints]:
+        """Names, tags, and where each request's run of them starts."""
+        tables, codes = entries.chunk.tables, entries.codes
+        names = tables.derived("tdengine bound names", _bound_names)
+        key = "tdengine tags", self.layout.tags
+        tags = tables.derived(key, self._tag_blocks) if self.creates_children else None
+
+        def sections(pick: Callable[[pa.Array], pa.Array]) -> tuple[Section, Section | None]:
+            return Section.of_names(pick(names)), None if tags is None else Section.of(pick(tags))
+
+        # Codes rise within a request, so their ends tell whether it has a run of the tables.
+        if (codes[ends - 1] - codes[firsts] == ends - 1 - firsts).all():
+            of_all = tables.derived(
+                (key, self.creates_children), lambda _: sections(lambda each: each)
+            )
+            return *of_all, codes[firsts]
+        return *sections(lambda each: each.take(from_numpy(codes))), firsts
 
     def _may_interlace(self, entries: Entries) -> bool:
         """That mode also mishandles repeated timestamps, column lists and the longest names."""
@@ -156,11 +173,3 @@ class StmtEncoder(Encoder):
 
 def _bound_names(tables: Tables) -> pa.Array:
     return text.join([quoted_tables(tables), b"\0"], len(tables))
-
-
-def _pick(per_table: pa.Array, codes: Ints) -> pa.Array:
-    """`codes` rise, so their ends tell whether a slice will do."""
-    first, last = int(codes[0]), int(codes[-1])
-    if last - first + 1 == len(codes):
-        return per_table[first : last + 1]
-    return per_table.take(from_numpy(codes))
