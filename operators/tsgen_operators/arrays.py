@@ -43,6 +43,14 @@ def null_mask(array: pa.Array) -> Bools:
     return to_numpy(array.is_null())
 
 
+def missing_values(array: pa.Array) -> Bools | None:
+    """Nulls, NaN and infinities, or None if there are none."""
+    nulls = null_mask(array) if array.null_count else None
+    if not pa.types.is_floating(array.type) or (finite := np.isfinite(to_numpy(array))).all():
+        return nulls
+    return ~finite if nulls is None else nulls | ~finite
+
+
 def with_nulls(array: pa.Array, nulls: Bools) -> pa.Array:
     """Return `array` with nulls wherever `nulls` is set, besides its own."""
     if not nulls.any():

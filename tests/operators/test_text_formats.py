@@ -16,6 +16,7 @@ from tsgen_flow.compiler.dataflow import pipeline_of
 from tsgen_flow.offline import chunks_of
 from tsgen_flow.planner import load_plan
 from tsgen_flow.step import Context
+from tsgen_operators.encode import numbers
 from tsgen_operators.encode.csv import csv_header, csv_records
 from tsgen_operators.encode.json import json_records
 from tsgen_operators.encode.line_protocol import LineProtocol
@@ -177,3 +178,27 @@ def test_whole_floats_lose_their_point_however_few_they_are(values, others):
     chunk = chunk_of("double", values)
     texts = plain_template("{v},{v}", chunk.layout).render(chunk).to_pylist()
     assert texts == [b"null,null" if v is None else b"%g,%g" % (v, v) for v in values]
+
+
+@pytest.mark.parametrize("blanks", [{}, {"null_ratio": 0.3}, {"none_ratio": 0.3}])
+def test_wide_rows_have_the_text_that_their_columns_have_alone(blanks, monkeypatch):
+    columns = [
+        {"name": "f", "type": "float", "count": 40, "values": [1, 2.5, -3e20], **blanks},
+        {"name": "i", "type": "int", "count": 20, "min": -9, "max": 999, **blanks},
+        {"name": "s", "type": "varchar(3)", **blanks},
+    ]
+    step = load_plan(config_of(columns, {"concurrency": 1}, rows=400)).choose()
+    context = Context(1, 0)
+    (chunk,) = [c for c in chunks_of(pipeline_of(step, context), context) if len(c) > 100][:1]
+
+    def texts():
+        patterns = json_records(chunk.layout), csv_records(chunk.layout)
+        return [p.render(chunk) for p in patterns] + [LineProtocol(chunk.layout).lines(chunk)[1]]
+
+    monkeypatch.setattr(numbers, "_CELLS_AT_ONCE", 300)
+    together = texts()
+    monkeypatch.setattr(numbers, "_SHORTEST_RUN", 100)
+    assert together == texts()
+    first, line = chunk.dicts()[0], together[2][0].as_py().decode()
+    fields = dict(field.split("=") for field in line.split(" ")[1].split(","))
+    assert list(fields) == [c.name for c in chunk.layout.columns if first[c.name] is not None]

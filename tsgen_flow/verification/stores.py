@@ -13,9 +13,9 @@ from tsgen_flow.verification.comparison import Records
 from tsgen_operators.arrays import from_numpy, run_starts
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.column_types import ColumnType
-from tsgen_operators.encode import text
 from tsgen_operators.encode.json import JSON
 from tsgen_operators.encode.messages import Lines, with_overrides
+from tsgen_operators.encode.pieces import join, or_else
 from tsgen_operators.encode.style import NAME_TYPE
 from tsgen_operators.encode.template import placeholders
 from tsgen_operators.layout import Layout, rescale
@@ -72,16 +72,14 @@ class TableStore(Store):
             [b"," + JSON.constant(name) + b":", *JSON.pieces(_comparable(array, kind), kind)]
             for name, array, kind in zip(layout.schema.names, arrays, kinds, strict=True)
         ]
-        members[0][0] = b"{" + members[0][0][1:]
+        members[0][0] = b"{" + JSON.constant(layout.schema.names[0]) + b":"
         if self._restamped:
             del members[1]
-        texts = text.join([piece for member in members for piece in member] + [b"}"], rows)
+        texts = join([piece for member in members for piece in member] + [b"}"], rows)
         if self._restamped:
             return Records(texts, texts)
         key_fields = 3 if layout.columns and layout.columns[0].primary_key else 2
-        return Records(
-            text.join([p for member in members[:key_fields] for p in member], rows), texts
-        )
+        return Records(join([p for member in members[:key_fields] for p in member], rows), texts)
 
 
 def _comparable(values: pa.Array, kind: ColumnType) -> pa.Array:
@@ -147,10 +145,10 @@ class TextStore(Store):
         return self._keyed(pc.binary_slice(texts, 0, -len(self.end)) if self.end else texts)
 
     def _keyed(self, texts: pa.Array) -> Records:
-        texts = text.or_else(texts, b"")
+        texts = or_else(texts, b"")
         for stamp in self.syntax.stamps if self.restamped else ():
             texts = pc.replace_substring_regex(texts, stamp, r"\1*\2", max_replacements=1)
         if self.restamped or self.syntax.key is None:
             return Records(texts, texts)
         parts = pc.extract_regex(texts, self.syntax.key).flatten()
-        return Records(pc.coalesce(text.join(parts, len(texts)), texts), texts)
+        return Records(pc.coalesce(join(parts, len(texts)), texts), texts)

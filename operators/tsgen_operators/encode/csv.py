@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from tsgen_operators.arrays import data_of, offsets_of
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode.pattern import Pattern
+from tsgen_operators.encode.pieces import Piece
 from tsgen_operators.encode.style import NAME_TYPE, Style, separated
-from tsgen_operators.encode.text import Piece
 from tsgen_operators.layout import Layout
 
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@\t\r"))

@@ -1,11 +1,9 @@
 """Rows as compact JSON objects."""
 
-from tsgen_operators.arrays import with_nulls
 from tsgen_operators.chunk import Chunk
-from tsgen_operators.encode import text
 from tsgen_operators.encode.pattern import Part, Pattern, PerRow
+from tsgen_operators.encode.pieces import Piece, replaced_all
 from tsgen_operators.encode.style import Style
-from tsgen_operators.encode.text import Piece
 from tsgen_operators.layout import TABLE_FIELD, Layout
 
 JSON_ESCAPES = {
@@ -40,8 +38,6 @@ def _omissible(key: bytes, layout: Layout, index: int) -> PerRow:
     def pieces(chunk: Chunk) -> list[Piece]:
         member = [key, *value.pieces(chunk)]
         omitted = chunk.omitted(index)
-        if omitted is None:
-            return member
-        return [text.or_else(with_nulls(text.join(member, len(chunk)), omitted), b"")]
+        return member if omitted is None else replaced_all(member, omitted)
 
     return PerRow(pieces, index)

@@ -1,19 +1,20 @@
 """Rows as InfluxDB line protocol: `measurement,tag=v field=v,field=v timestamp`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsgen_operators.arrays import lengths_of, null_mask, to_numpy, with_nulls
+from tsgen_operators.arrays import lengths_of, missing_values, with_nulls
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode import text
-from tsgen_operators.encode.pattern import Number, Part, Pattern, PerRow, PerTable
+from tsgen_operators.encode.numbers import Number
+from tsgen_operators.encode.pattern import Part, Pattern, PerRow, PerTable
+from tsgen_operators.encode.pieces import Picks, Piece, constants, join, or_else
 from tsgen_operators.encode.style import NAME_TYPE, Style
-from tsgen_operators.encode.text import Piece
 from tsgen_operators.errors import DataError
 from tsgen_operators.layout import Layout, Tables
 
@@ -23,6 +24,8 @@ _FIELD = Style(null=None, quote=b'"', escapes={b"\\": b"\\\\", b'"': b'\\"'})
 _LINE_BREAK = r"[\r\n]"
 # Where a backslash has no escape, it shifts the special bytes if it precedes one or comes last.
 _BARE_BACKSLASH = r"\\($|[, =])"
+
+_Field = tuple[bytes, Number | PerRow, bytes]
 
 
 @dataclass(frozen=True)
@@ -71,37 +74,41 @@ class LineProtocol:
         self._table_key = table_key
         self._fields = [self._field(dialect, index) for index in range(len(layout.columns))]
         series: list[Part] = [PerTable(self._series), b" "]
-        time: list[Part] = [b" ", Number(1, None), end]
+        time: list[Part] = [b" ", Number(1, b""), end]
         listed = [part for field in self._fields for part in (b",", *field)][1:]
         self._dense = Pattern([*series, *listed, *time])
         self._sparse = Pattern([*series, PerRow(self._present_fields), *time])
-        self._field_patterns = [Pattern(field) for field in self._fields]
+        self._text_columns = [n for n, c in enumerate(layout.columns) if c.type.kind == "text"]
 
     def lines(self, chunk: Chunk) -> tuple[Chunk, pa.Array]:
         """The rows that have a field, and their lines."""
-        missing = np.zeros(len(chunk), np.int32)
-        for index, column in enumerate(self._layout.columns):
-            values = chunk.column(index)
-            if column.type.kind == "text":
-                self._check_field(chunk, index)
-            elif column.type.kind == "float" and not np.isfinite(to_numpy(values)).all():
-                values = with_nulls(values, ~np.isfinite(to_numpy(values)))
-            if values.null_count:
-                missing += null_mask(values)
-        if not missing.any():
+        for index in self._text_columns:
+            self._check_field(chunk, index)
+        columns = chunk.batch.columns[2:][: len(self._fields)]
+        blanks = [blank for blank in map(missing_values, columns) if blank is not None]
+        if not blanks:
             return chunk, self._dense.render(chunk)
-        chunk = chunk.take(np.flatnonzero(missing < len(self._fields)))
+        if len(blanks) == len(columns) and (empty := np.all(blanks, axis=0)).any():
+            chunk = chunk.take(np.flatnonzero(~empty))
         return chunk, self._sparse.render(chunk)
 
-    def _field(self, dialect: Dialect, index: int) -> list[Part]:
+    def _field(self, dialect: Dialect, index: int) -> _Field:
         column = self._layout.columns[index]
         before, after = dialect.affixes(column.type)
-        value = dialect.field_style.column(self._layout, index)
-        return [self._names.constant(column.name) + b"=" + before, value, after]
+        key = self._names.constant(column.name) + b"=" + before
+        return key, replace(dialect.field_style, null=b"").column(self._layout, index), after
 
     def _present_fields(self, chunk: Chunk) -> list[Piece]:
-        fields = [pattern.render(chunk) for pattern in self._field_patterns]
-        return [pc.binary_join_element_wise(*fields, text.scalar(b","), null_handling="skip")]
+        pieces: list[Piece] = []
+        begun = np.zeros(len(chunk), np.bool_)
+        for index, (key, value, after) in enumerate(self._fields):
+            blank = missing_values(chunk.column(index))
+            present = np.ones(len(chunk), np.bool_) if blank is None else ~blank
+            keys = Picks(constants(b"", key, b"," + key), present * (begun + np.int32(1)))
+            ends = Picks(constants(b"", after), present.astype(np.int32)) if after else b""
+            pieces += [keys, *value.pieces(chunk), ends]
+            begun |= present
+        return pieces
 
     def _check_field(self, chunk: Chunk, index: int) -> None:
         row = text.first_containing(chunk.column(index), b"\n")
@@ -125,8 +132,8 @@ class LineProtocol:
                 _check_names(values, f"tag {name}", self._unwritable)
             texts = self._names.render(values, kind)
             texts = with_nulls(texts, lengths_of(texts) == 0)
-            tag = text.join([b"," + self._names.constant(name) + b"=", texts], len(tables))
-            pieces.append(text.or_else(tag, b""))
+            tag = join([b"," + self._names.constant(name) + b"=", texts], len(tables))
+            pieces.append(or_else(tag, b""))
         return pieces
 
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from tsgen_operators.arrays import Ints, from_numpy, run_starts, to_numpy
 from tsgen_operators.chunk import PAYLOAD, Chunk
-from tsgen_operators.encode import text
 from tsgen_operators.encode.json import json_records
 from tsgen_operators.encode.pattern import Pattern
+from tsgen_operators.encode.pieces import join, scalar
 from tsgen_operators.encode.template import is_json, payload_template
 from tsgen_operators.layout import TABLE_FIELD, Layout
 
@@ -34,7 +34,7 @@ def with_overrides(chunk: Chunk, texts: pa.Array, end: bytes = b"") -> pa.Array:
     """Put in the payloads that a fault has chosen."""
     if PAYLOAD not in chunk.marks:
         return texts
-    overrides = text.join([pa.array(chunk.marks[PAYLOAD], pa.binary()), end], len(chunk))
+    overrides = join([pa.array(chunk.marks[PAYLOAD], pa.binary()), end], len(chunk))
     return pc.coalesce(overrides, texts)
 
 
@@ -78,9 +78,9 @@ class MessageFormat:
         starts = self._message_starts(chunk)
         offsets = np.append(starts, len(chunk))
         groups = pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32)), records)
-        payloads = pc.binary_join(groups, text.scalar(b"," if self.is_json else b"\n"))
+        payloads = pc.binary_join(groups, scalar(b"," if self.is_json else b"\n"))
         if self.is_json:
-            payloads = text.join([b"[", payloads, b"]"], len(starts))
+            payloads = join([b"[", payloads, b"]"], len(starts))
         return Messages(payloads, chunk.take(starts), offsets)
 
     def _message_starts(self, chunk: Chunk) -> Ints:

@@ -2,19 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
 import pyarrow as pa
 
-from tsgen_operators.arrays import from_numpy, to_numpy
 from tsgen_operators.chunk import Chunk, Repeat
-from tsgen_operators.encode import text
-from tsgen_operators.encode.text import Piece
+from tsgen_operators.encode.numbers import Number, NumberRun, with_runs
+from tsgen_operators.encode.pieces import Picks, Piece, join
 from tsgen_operators.layout import Tables
-
-_LOOK_UP_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +20,7 @@ class PerTable:
     pieces: Callable[[Tables], list[Piece]]
 
     def of(self, tables: Tables) -> pa.Array:
-        return tables.derived(self, lambda _: text.join(self.pieces(tables), len(tables)))
+        return tables.derived(self, lambda _: join(self.pieces(tables), len(tables)))
 
 
 @dataclass(frozen=True)
@@ -34,44 +30,9 @@ class PerRow:
     """The one column that it reads, if so."""
 
 
-@dataclass(frozen=True)
-class Number:
-    """The numbers at `position` in the batch, with `null` for a missing one (None keeps nulls)."""
-
-    position: int
-    null: bytes | None
-    point_zero: bool = False
-    comma: bool = False
-
-    @property
-    def column(self) -> int:
-        return self.position - 2
-
-    def pieces(self, chunk: Chunk) -> list[Piece]:
-        values = chunk.batch.column(self.position)
-        texts = text.numbers(values, comma=self.comma, point_zero=self.point_zero)
-        return [texts if self.null is None else text.or_else(texts, self.null + b"," * self.comma)]
-
-    def looked_up(self, chunk: Chunk, before: bytes, after: bytes) -> pa.Array | None:
-        """Integers within a narrow range are formatted once each, along with the text around."""
-        values = chunk.batch.column(self.position)
-        if len(values) < _LOOK_UP_ROWS or values.null_count or pa.types.is_floating(values.type):
-            return None
-        numbers = to_numpy(values)
-        low, high = int(numbers.min()), int(numbers.max())
-        if high - low > len(values) // 8:
-            return None
-        every = from_numpy(np.arange(low, high + 1, dtype=numbers.dtype))
-        texts = text.join([before, text.numbers(every, comma=self.comma), after], len(every))
-        # Unsigned, since the difference may not fit the signed type.
-        places = (numbers - numbers.dtype.type(low)).view(f"u{numbers.itemsize}")
-        return texts.take(from_numpy(places))
-
-
 Part = bytes | PerTable | PerRow | Number
 
-
-_Group = tuple[int | None, tuple[Part, ...]]
+_Group = tuple[int | None, list[Part | NumberRun]]
 """Consecutive parts, and the repeat that covers all of their columns, if one does."""
 
 
@@ -79,7 +40,7 @@ class Pattern:
     """Renders each row with one join, of as few pieces as the parts allow."""
 
     def __init__(self, parts: Iterable[Part]) -> None:
-        self._parts = _merge_fixed_parts(_move_commas_into_numbers(parts))
+        self._parts = _merge_fixed_parts([part for part in parts if part != b""])
         self._groupings: dict[tuple[frozenset[int], ...], list[_Group]] = {}
 
     @property
@@ -92,7 +53,7 @@ class Pattern:
         part = self._parts[0] if self._parts else b""
         if isinstance(part, PerTable):
             return part.of(tables)
-        return tables.derived(self, lambda _: text.join([part], len(tables)))
+        return tables.derived(self, lambda _: join([part], len(tables)))
 
     def pieces(self, chunk: Chunk) -> list[Piece]:
         covers = tuple(repeat.distinct.columns for repeat in chunk.repeats)
@@ -107,10 +68,10 @@ class Pattern:
         return pieces
 
     def render(self, chunk: Chunk) -> pa.Array:
-        return text.join(self.pieces(chunk), len(chunk))
+        return join(self.pieces(chunk), len(chunk))
 
 
-def _pieces(parts: Sequence[Part], chunk: Chunk) -> list[Piece]:
+def _pieces(parts: Sequence[Part | NumberRun], chunk: Chunk) -> list[Piece]:
     pieces: list[Piece] = []
     queue = deque(parts)
     while queue:
@@ -118,26 +79,26 @@ def _pieces(parts: Sequence[Part], chunk: Chunk) -> list[Piece]:
         if isinstance(part, bytes):
             pieces.append(part)
         elif isinstance(part, PerTable):
-            pieces.append(part.of(chunk.tables).take(chunk.batch.column(0).indices))
-        elif isinstance(part, PerRow):
+            pieces.append(Picks(part.of(chunk.tables), chunk.codes))
+        elif isinstance(part, PerRow | NumberRun):
             pieces += part.pieces(chunk)
         else:
-            before = pieces.pop() if pieces and isinstance(pieces[-1], bytes) else b""
+            before = pieces[-1] if pieces and isinstance(pieces[-1], bytes) else b""
             after = queue[0] if queue and isinstance(queue[0], bytes) else b""
             if (texts := part.looked_up(chunk, before, after)) is None:
-                pieces += [before, *part.pieces(chunk)]
+                pieces += part.pieces(chunk)
                 continue
-            pieces.append(texts)
+            pieces[len(pieces) - bool(before) :] = [texts]
             if after:
                 queue.popleft()
     return pieces
 
 
-def _repeated(key: Hashable, parts: Sequence[Part], repeat: Repeat) -> pa.Array:
+def _repeated(key: Hashable, parts: Sequence[Part | NumberRun], repeat: Repeat) -> Picks:
     texts, rows = repeat.distinct.texts, repeat.distinct.chunk
     if key not in texts:
-        texts[key] = text.join(_pieces(parts, rows), len(rows))
-    return texts[key].take(from_numpy(repeat.places))
+        texts[key] = join(_pieces(parts, rows), len(rows))
+    return Picks(texts[key], repeat.places)
 
 
 def _grouped(parts: list[Part], covers: tuple[frozenset[int], ...]) -> list[_Group]:
@@ -155,23 +116,7 @@ def _grouped(parts: list[Part], covers: tuple[frozenset[int], ...]) -> list[_Gro
         for index, part in enumerate(parts)
     ]
     pairs = groupby(zip(chosen, parts, strict=True), lambda pair: pair[0])
-    return [(cover, tuple(part for _, part in group)) for cover, group in pairs]
-
-
-def _move_commas_into_numbers(parts: Iterable[Part]) -> list[Part]:
-    moved: list[Part] = []
-    for part in parts:
-        last = moved[-1] if moved else None
-        if (
-            isinstance(last, Number)
-            and not last.comma
-            and isinstance(part, bytes)
-            and part[:1] == b","
-        ):
-            moved[-1], part = replace(last, comma=True), part[1:]
-        if part != b"":
-            moved.append(part)
-    return moved
+    return [(cover, with_runs([part for _, part in group])) for cover, group in pairs]
 
 
 def _merge_fixed_parts(parts: list[Part]) -> list[Part]:

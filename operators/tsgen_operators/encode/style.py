@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from tsgen_operators.arrays import null_mask
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode import text
-from tsgen_operators.encode.pattern import Number, Part, PerRow, PerTable
-from tsgen_operators.encode.text import Piece
+from tsgen_operators.encode.numbers import Number
+from tsgen_operators.encode.pattern import Part, PerRow, PerTable
+from tsgen_operators.encode.pieces import Piece, join, replaced_all
 from tsgen_operators.layout import Layout
 
 NAME_TYPE = ColumnType("varchar", 192)
@@ -28,18 +30,20 @@ class Style:
     """Whether a json value is written as it is, rather than as a string."""
 
     def pieces(self, values: pa.Array, kind: ColumnType) -> list[Piece]:
-        texts = text.plain(values, point_zero=self.point_zero)
+        if text.is_number(values.type):
+            return [text.number_piece(values, self.null, point_zero=self.point_zero)]
+        texts = text.plain(values)
         pieces: list[Piece] = [texts]
         if kind.kind == "bytes":
             pieces = [self.quote + self.bytes_prefix, texts, self.quote]
         elif kind.kind == "text" and not (self.raw_json and kind.name == "json"):
             pieces = [self.quote, text.escape(texts, self.escapes), self.quote]
         if texts.null_count and self.null is not None:
-            return [text.or_else(text.join(pieces, len(values)), self.null)]
+            return replaced_all(pieces, null_mask(texts), self.null)
         return pieces
 
     def render(self, values: pa.Array, kind: ColumnType) -> pa.Array:
-        return text.join(self.pieces(values, kind), len(values))
+        return join(self.pieces(values, kind), len(values))
 
     def constant(self, value: str) -> bytes:
         data = value.encode()
@@ -56,7 +60,7 @@ class Style:
     def column(self, layout: Layout, index: int) -> Number | PerRow:
         kind = layout.columns[index].type
         if text.is_number(kind.arrow):
-            return Number(2 + index, self.null, self.point_zero)
+            return Number(2 + index, self.null, self.point_zero, kind.arrow)
         return PerRow(lambda chunk: self.pieces(chunk.column(index), kind), index)
 
     def tag(self, layout: Layout, index: int) -> Part:

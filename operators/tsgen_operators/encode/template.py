@@ -13,8 +13,8 @@ from tsgen_operators.arrays import from_numpy
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode.json import JSON
 from tsgen_operators.encode.pattern import Part, Pattern, PerRow
+from tsgen_operators.encode.pieces import Piece
 from tsgen_operators.encode.style import NAME_TYPE, Style
-from tsgen_operators.encode.text import Piece
 from tsgen_operators.layout import TABLE_FIELD, Layout, Precision, rescale
 
 PLAIN = Style(null=b"null")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 import orjson
@@ -10,50 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsgen_operators.arrays import (
-    Ints,
+    AnyArray,
     data_of,
-    from_lengths,
     from_numpy,
     from_offsets,
+    missing_values,
     null_mask,
     offsets_of,
     to_numpy,
     with_nulls,
 )
-
-Piece: TypeAlias = bytes | pa.Array
+from tsgen_operators.encode.pieces import Picks, Piece, constants, join, replaced
 
 _COMMA = ord(",")
 _POINT_ZERO = int.from_bytes(b".0", "little")
-_PIECES_AT_ONCE = 16
-
-
-@lru_cache(maxsize=1 << 14)
-def scalar(text: bytes) -> pa.Scalar:
-    return from_lengths(text, np.array([len(text)]))[0]
-
-
-def join(pieces: list[Piece], rows: int) -> pa.Array:
-    """Concatenate constants and columns, row by row. A null piece makes its row null."""
-    merged: list[Piece] = []
-    for piece in pieces:
-        if isinstance(piece, bytes) and merged and isinstance(merged[-1], bytes):
-            merged[-1] += piece
-        elif not isinstance(piece, bytes) or piece:
-            merged.append(piece)
-    if len(merged) > 2 * _PIECES_AT_ONCE:
-        # Reading from thousands of arrays in turn would miss the cache at every value.
-        starts = range(0, len(merged), _PIECES_AT_ONCE)
-        return join([join(merged[n : n + _PIECES_AT_ONCE], rows) for n in starts], rows)
-    if len(merged) > 1:
-        arguments = [scalar(piece) if isinstance(piece, bytes) else piece for piece in merged]
-        return pc.binary_join_element_wise(*arguments, scalar(b""))
-    only = merged[0] if merged else b""
-    return pa.repeat(scalar(only), rows) if isinstance(only, bytes) else only
-
-
-def or_else(texts: pa.Array, fallback: bytes) -> pa.Array:
-    return pc.coalesce(texts, scalar(fallback)) if texts.null_count else texts
 
 
 def escape(texts: pa.Array, replacements: Mapping[bytes, bytes]) -> pa.Array:
@@ -87,50 +56,37 @@ def is_number(kind: pa.DataType) -> bool:
     )
 
 
-def numbers(values: pa.Array, *, comma: bool = False, point_zero: bool = True) -> pa.Array:
-    """The shortest text that reads back at the column's width. NaN and infinity become null.
+def number_piece(values: pa.Array, null: bytes | None, *, point_zero: bool = True) -> Piece:
+    """The shortest text that reads back at the column's width. NaN and infinity count as null.
 
-    orjson writes `[1,2,3]` faster than any cast, and the commas mark the boundaries. With
-    `comma`, each element keeps its own, which saves a copy and a piece of the join.
+    A null becomes `null`, unless that is None.
     """
     if not len(values):
         return pa.nulls(0, pa.binary())
-    array = to_numpy(values)
-    is_float = array.dtype.kind == "f"
-    missing = null_mask(values) if values.null_count else None
-    if is_float and missing is not None:
-        # Short, and without a `.0` to take out.
-        array = np.where(missing, array.dtype.type(0.5), array)
-    dump = orjson.dumps(array, option=orjson.OPT_SERIALIZE_NUMPY)
-    text = b"".join((memoryview(dump)[1:-1], b","))
-    commas: Ints = (np.frombuffer(text, np.uint8) == _COMMA).nonzero()[0]
-    if is_float and not point_zero:
-        text, commas = _without_point_zero(text, commas)
-    offsets = np.zeros(len(array) + 1, np.int32)
-    if comma:
-        offsets[1:] = commas + 1
-    else:
-        offsets[1:] = commas - np.arange(len(array))
-        text = text.translate(None, b",")
-    texts = from_offsets(text, offsets)
-    if is_float and b"n" in dump:
-        texts = with_nulls(texts, ~np.isfinite(array))
-    return texts if missing is None else with_nulls(texts, missing)
+    array, missing = to_numpy(values), missing_values(values)
+    digits = _digits(array, drop_point_zero=array.dtype.kind == "f" and not point_zero)
+    if missing is None:
+        return digits
+    return with_nulls(digits.array(), missing) if null is None else replaced(digits, missing, null)
 
 
-def _without_point_zero(text: bytes, commas: Ints) -> tuple[bytes, Ints]:
-    """Also returns where the commas then are. No float's text is shorter than `0.0`."""
-    pairs = np.ndarray(len(text) - 1, "<u2", text, strides=(1,))
-    whole = pairs[commas - 2] == _POINT_ZERO
-    ends = commas[whole]
-    if not len(ends):
-        return text, commas
-    if len(ends) * 16 > len(commas):
-        text = text.replace(b".0,", b",")
-    else:
-        kept = map(slice, [0, *ends.tolist()], [*(ends - 2).tolist(), None])
-        text = b"".join(map(text.__getitem__, kept))
-    return text, commas - 2 * np.cumsum(whole)
+def _digits(numbers: AnyArray, *, drop_point_zero: bool) -> Picks:
+    """orjson writes `[1,2,3]` faster than any cast. Every second text is a separator."""
+    dump = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    ends = np.append((np.frombuffer(dump, np.uint8) == _COMMA).nonzero()[0], len(dump) - 1)
+    offsets = np.empty(2 * len(numbers) + 1, np.int32)
+    offsets[0] = 1
+    offsets[2::2] = ends + 1
+    if drop_point_zero:
+        # No float's text is shorter than `0.0`.
+        pairs = np.ndarray(len(dump) - 1, "<u2", dump, strides=(1,))
+        ends -= 2 * (pairs.take(ends - 2) == _POINT_ZERO)
+    offsets[1::2] = ends
+    return Picks(from_offsets(dump, offsets), np.arange(0, 2 * len(numbers), 2, dtype=np.int32))
+
+
+def numbers(values: pa.Array, *, point_zero: bool = True) -> pa.Array:
+    return join([number_piece(values, None, point_zero=point_zero)], len(values))
 
 
 def hex_digits(values: pa.Array) -> pa.Array:
@@ -147,7 +103,7 @@ def _decimals(values: pa.Array) -> pa.Array:
     return texts.view(pa.binary())
 
 
-_BOOLS = from_lengths(b"falsetrue", np.array([5, 4]))
+_BOOLS = constants(b"false", b"true")
 
 
 def plain(values: pa.Array, *, point_zero: bool = False) -> pa.Array:

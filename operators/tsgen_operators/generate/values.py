@@ -19,6 +19,7 @@ from tsgen_operators.arrays import (
 )
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import join, scalar
 from tsgen_operators.generate.grid import Grid, Keys
 from tsgen_operators.hashing import below, mix, spread, unit_floats
 
@@ -170,7 +171,7 @@ class RandomText(Values):
         words = pa.ListArray.from_arrays(
             from_numpy(offsets), self._alphabet.take(from_numpy(picks))
         )
-        return pc.binary_join(words, text.scalar(b""))
+        return pc.binary_join(words, scalar(b""))
 
 
 class RandomPoint(Values):
@@ -181,7 +182,7 @@ class RandomPoint(Values):
         longitudes = text.plain(from_numpy(np.round(unit_floats(hashes) * 360 - 180, 3)))
         latitudes = text.plain(from_numpy(np.round(unit_floats(mix(hashes)) * 180 - 90, 3)))
         pieces = [b"POINT (", longitudes, b" ", latitudes, b")"]
-        return text.join(pieces, len(grid)).view(pa.string())
+        return join(pieces, len(grid)).view(pa.string())
 
 
 class RandomJson(Values):
@@ -189,4 +190,4 @@ class RandomJson(Values):
 
     def make(self, grid: Grid, key: Keys, last: Floats) -> pa.Array:
         numbers = text.plain(from_numpy(below(grid.hashes(key), 65536)))
-        return text.join([b'{"value":', numbers, b"}"], len(grid)).view(pa.string())
+        return join([b'{"value":', numbers, b"}"], len(grid)).view(pa.string())

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from tsgen_operators.arrays import Bools, lengths_of, to_numpy
 from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import Piece, join, or_else
 from tsgen_operators.ingest.origins import Origin
 
 MAX_NAME_BYTES = 192
@@ -51,19 +52,19 @@ class NamePattern:
         self, rows: int, values_of: Callable[[str | Origin], pa.Array]
     ) -> tuple[pa.Array, dict[int, str]]:
         """Each record's name, and why some have none."""
-        pieces: list[text.Piece] = []
+        pieces: list[Piece] = []
         reasons: dict[int, str] = {}
         for part in self.parts:
             if isinstance(part, bytes):
                 pieces.append(part)
                 continue
-            texts = text.or_else(text.plain(values_of(part)), b"").view(pa.string())
+            texts = or_else(text.plain(values_of(part)), b"").view(pa.string())
             for row in np.flatnonzero(~_harmless(texts)).tolist():
                 value = texts[row].as_py()
                 cause = f"{value[:60]!r} may hold only letters, digits, _, - and :"
                 reasons.setdefault(row, f"{{{part}}} " + (cause if value else "has no value"))
             pieces.append(texts.view(pa.binary()))
-        names = text.join(pieces, rows).view(pa.string())
+        names = join(pieces, rows).view(pa.string())
         for row in np.flatnonzero(lengths_of(names) > MAX_NAME_BYTES).tolist():
             reasons.setdefault(row, f"the name is longer than {MAX_NAME_BYTES} bytes")
         return names, reasons

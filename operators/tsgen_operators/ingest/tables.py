@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from tsgen_operators.arrays import Ints, from_numpy, to_numpy
 from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import Piece, join, or_else
 from tsgen_operators.ingest.limits import Limits
 from tsgen_operators.layout import TICKS_PER_SECOND, Layout, Tables, rescale
 from tsgen_operators.roster import Roster
@@ -64,11 +65,11 @@ class SeenTables:
 
         if len(self.tables) > self._most:
             self.forget_tags()
-        pieces: list[text.Piece] = [names.view(pa.binary())]
+        pieces: list[Piece] = [names.view(pa.binary())]
         for tag in tags * self._tags_vary:
             # UTF-8 holds neither of these bytes.
-            pieces += [b"\xff", text.or_else(text.plain(tag), b"\xfe")]
-        return self._by_key.enrol(text.join(pieces, len(names)), add)
+            pieces += [b"\xff", or_else(text.plain(tag), b"\xfe")]
+        return self._by_key.enrol(join(pieces, len(names)), add)
 
     def stamp(self, names: pa.Array, arrived: int) -> Ints:
         """The time of arrival, or the next tick that is free in the row's table."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 from tsgen_operators.arrays import Ints, from_lengths, from_rows, lengths_of
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.errors import DataError
 
 NOT_IN_TOPICS = b"+#\x7f" + bytes(range(32))
@@ -33,7 +34,7 @@ class Framing:
         topic_lengths = lengths_of(topics)
         remaining = topic_lengths + lengths_of(payloads) + (2 + len(between))
         heads = _heads(0x30 | self.qos << 1 | self.retain, remaining, topic_lengths)
-        return text.join([heads, topics, between, payloads], len(topics))
+        return join([heads, topics, between, payloads], len(topics))
 
     def id_setbacks(self, payloads: pa.Array) -> Ints:
         """How far before its end each packet's id starts."""

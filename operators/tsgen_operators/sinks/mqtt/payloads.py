@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tsgen_operators.arrays import data_of, from_lengths, from_offsets, offsets_of
 from tsgen_operators.chunk import Chunk
-from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.errors import DataError
 
 Encoding = Literal["GBK", "GB18030", "BIG5"]
@@ -41,7 +41,7 @@ def _transcoded(texts: pa.Array, encoding: Encoding, heads: Chunk) -> pa.Array:
         return texts
     # All texts go through the codec at once, each ended by a NUL. That byte is never part of
     # another character, so the nth NUL going in is the nth coming out.
-    ended = text.join([texts, b"\0"], len(texts))
+    ended = join([texts, b"\0"], len(texts))
     source, ends = data_of(ended), offsets_of(ended)[1:]
     try:
         target = str(source, "utf-8").encode(encoding)

@@ -12,6 +12,7 @@ from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode import text
 from tsgen_operators.encode.messages import MessageFormat
 from tsgen_operators.encode.pattern import Pattern
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.encode.splitting import stream_spans
 from tsgen_operators.encode.template import PLAIN
 from tsgen_operators.mqtt.broker import Broker
@@ -92,7 +93,5 @@ class MqttTarget(Target[Publishes]):
         payloads = request.payloads
         if self.publishing.packing.compression:
             payloads = text.hex_digits(payloads)
-        lines: list[bytes] = text.join(
-            [request.addresses, b" ", payloads], len(payloads)
-        ).to_pylist()
+        lines: list[bytes] = join([request.addresses, b" ", payloads], len(payloads)).to_pylist()
         return lines

@@ -24,12 +24,13 @@ from tsgen_operators.arrays import (
     from_offsets,
     from_rows,
     lengths_of,
-    null_mask,
+    missing_values,
     offsets_of,
     to_numpy,
 )
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import Piece, join, or_else
 from tsgen_operators.sinks.tdengine.geometry import to_wkb
 from tsgen_operators.sinks.tdengine.session import Parts
 from tsgen_operators.sinks.tdengine.wire_types import is_fixed_width, type_code
@@ -52,18 +53,16 @@ class Bound:
 
     @classmethod
     def of(cls, values: pa.Array, kind: ColumnType, omitted: Bools | None = None) -> "Bound":
-        missing = null_mask(values) if values.null_count else None
+        # The server would store NaN and infinity, which then break queries over REST.
+        missing = missing_values(values)
         if is_fixed_width(kind):
             data = to_numpy(values)
-            # The server would store NaN and infinity, which then break queries over REST.
-            if kind.kind == "float" and not np.isfinite(data).all():
-                missing = ~np.isfinite(data) | null_mask(values)
             if missing is not None:
                 data = np.where(missing, data.dtype.type(0), data)
         else:
             values = to_wkb(values) if kind.name == "geometry" else values
             values = text.plain(values) if kind.kind == "decimal" else values.view(pa.binary())
-            data = text.or_else(values, b"")
+            data = or_else(values, b"")
         if missing is None:
             return cls(type_code(kind), data, None)
         flags = missing.view(np.uint8) * np.uint8(_NULL)
@@ -76,13 +75,13 @@ def entry_blocks(columns: Sequence[Bound], bounds: Ints) -> pa.Array:
     """For each entry, its blocks back to back. Entry i has the rows from `bounds[i]` on."""
     entries, rows = len(bounds) - 1, int(bounds[-1])
     even = entries == rows or bool((np.diff(bounds) == bounds[1]).all())
-    pieces: list[text.Piece] = []
+    pieces: list[Piece] = []
     for as_records, group in groupby(columns, lambda c: even and isinstance(c.data, np.ndarray)):
         if as_records:
             pieces.append(_records(list(group), entries, rows // entries))
         else:
             pieces += [piece for column in group for piece in _block_pieces(column, bounds)]
-    return text.join(pieces, entries)
+    return join(pieces, entries)
 
 
 def _records(columns: Sequence[Bound], entries: int, rows: int) -> pa.Array:
@@ -102,13 +101,13 @@ def _records(columns: Sequence[Bound], entries: int, rows: int) -> pa.Array:
     return from_rows(records)
 
 
-def _block_pieces(column: Bound, bounds: Ints) -> list[text.Piece]:
+def _block_pieces(column: Bound, bounds: Ints) -> list[Piece]:
     """Views each part of a block as a binary array with one element per entry."""
     rows = np.diff(bounds)
     flags = np.zeros(bounds[-1], np.uint8) if column.flags is None else column.flags
     if isinstance(column.data, np.ndarray):
         data = from_offsets(np.ascontiguousarray(column.data), bounds * column.data.itemsize)
-        lengths: list[text.Piece] = [b"\0"]
+        lengths: list[Piece] = [b"\0"]
         overhead = 17 + rows
     else:
         offsets = offsets_of(column.data)

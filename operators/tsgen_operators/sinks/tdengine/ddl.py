@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from tsgen_operators.arrays import data_of, offsets_of
-from tsgen_operators.encode import text
 from tsgen_operators.encode.pattern import Pattern
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.encode.splitting import split_spans
 from tsgen_operators.encode.style import separated
 from tsgen_operators.layout import Field, Layout, Tables
@@ -70,6 +70,6 @@ def create_children(
             continue
         using = using_clauses(quoted(database, layout.name), layout, batch, by_position)
         start = f" IF NOT EXISTS {quoted(database)}.".encode()
-        clauses = text.join([start, names, using], len(batch))
+        clauses = join([start, names, using], len(batch))
         for a, b in split_spans([(0, len(batch))], offsets_of(clauses), MAX_SQL_BYTES - 16):
             yield b"CREATE TABLE" + data_of(clauses[a:b]), b - a

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsgen_operators.arrays import Bools, Ints, lengths_of, to_numpy
-from tsgen_operators.encode import text
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.encode.style import Style
 from tsgen_operators.errors import DataError
 from tsgen_operators.layout import Layout, Tables
@@ -57,7 +57,7 @@ def check_table_names(tables: Tables, codes: Ints | None = None) -> None:
 def quoted_tables(tables: Tables) -> pa.Array:
     """For names that have been checked."""
     pieces = [b"`", tables.names.view(pa.binary()), b"`"]
-    return tables.derived("tdengine names", lambda _: text.join(pieces, len(tables)))
+    return tables.derived("tdengine names", lambda _: join(pieces, len(tables)))
 
 
 def layout_mistakes(layout: Layout) -> Iterator[tuple[str, str]]:

@@ -6,25 +6,21 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tsgen_operators.arrays import (
     Bools,
     Ints,
     data_of,
-    from_numpy,
     lengths_of,
-    null_mask,
+    missing_values,
     offsets_of,
-    to_numpy,
-    with_nulls,
 )
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode import text
 from tsgen_operators.encode.pattern import Pattern, PerTable
+from tsgen_operators.encode.pieces import Picks, Piece, join, replaced_all
 from tsgen_operators.encode.splitting import split_spans
 from tsgen_operators.encode.style import separated
-from tsgen_operators.encode.text import Piece
 from tsgen_operators.hashing import mix
 from tsgen_operators.layout import Tables
 from tsgen_operators.sinks.tdengine.ddl import using_clauses
@@ -109,29 +105,25 @@ class SqlEncoder(Encoder):
 
     def _rows(self, chunk: Chunk, firsts: Bools) -> pa.Array:
         def with_later_opening(tables: Tables) -> pa.Array:
-            return pa.concat_arrays([self._openings.of(tables), text.join([b")("], 1)])
+            return pa.concat_arrays([self._openings.of(tables), join([b")("], 1)])
 
         openings = chunk.tables.derived((id(self), "openings"), with_later_opening)
         choices = np.where(firsts, chunk.codes, np.int32(len(chunk.tables)))
-        pieces = [openings.take(from_numpy(choices)), *self._values.pieces(chunk)]
-        return text.join(pieces, len(chunk))
+        pieces = [Picks(openings, choices), *self._values.pieces(chunk)]
+        return join(pieces, len(chunk))
 
     def _rows_with_omissions(self, chunk: Chunk) -> pa.Array:
         """SQL has no word for NONE, so each row lists the columns that it sets."""
         names: list[Piece] = [f" ({quoted(self.layout.timestamp)}".encode()]
-        values: list[Piece] = [b") VALUES (", text.numbers(chunk.batch.column(1))]
+        values: list[Piece] = [b") VALUES (", text.number_piece(chunk.batch.column(1), None)]
         for index, column in enumerate(self.layout.columns):
             name: list[Piece] = [f",{quoted(column.name)}".encode()]
             value = [b",", *SQL.pieces(chunk.column(index), column.type)]
-            if column.type.kind == "float":
-                value[1] = text.or_else(value[1], b"NULL")
             omitted = chunk.omitted(index)
             for pieces, own in ((names, name), (values, value)):
-                if omitted is not None:
-                    own = [text.or_else(with_nulls(text.join(own, len(chunk)), omitted), b"")]
-                pieces += own
-        tables = pc.take(self._tables.of(chunk.tables), from_numpy(chunk.codes))
-        return text.join([tables, *names, *values], len(chunk))
+                pieces += own if omitted is None else replaced_all(own, omitted)
+        tables = Picks(self._tables.of(chunk.tables), chunk.codes)
+        return join([tables, *names, *values], len(chunk))
 
 
 def _longest(texts: pa.Array) -> int:
@@ -142,12 +134,9 @@ def _repeats_with_nulls(entries: Entries) -> Ints:
     """Within one statement, the server would not let their NULLs replace the earlier values."""
     chunk = entries.chunk
     has_null = np.zeros(len(chunk), np.bool_)
-    for index, column in enumerate(chunk.layout.columns):
-        values = chunk.column(index)
-        if values.null_count:
-            has_null |= null_mask(values)
-        if column.type.kind == "float":
-            has_null |= ~np.isfinite(to_numpy(values))
+    for index in range(len(chunk.layout.columns)):
+        if (missing := missing_values(chunk.column(index))) is not None:
+            has_null |= missing
     if has_null.any():
         keys = RowKeys.of(chunk, ascending=False).hashes() + mix(
             np.cumsum(entries.firsts, dtype=np.uint64)

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from tsgen_operators.arrays import Bools, Ints, from_numpy, lengths_of
 from tsgen_operators.chunk import Chunk
-from tsgen_operators.encode import text
 from tsgen_operators.encode.pattern import Pattern
+from tsgen_operators.encode.pieces import join
 from tsgen_operators.encode.style import separated
 from tsgen_operators.layout import Tables
 from tsgen_operators.sinks.tdengine.bind import Bound, Section, entry_blocks, payload
@@ -172,4 +172,4 @@ class StmtEncoder(Encoder):
 
 
 def _bound_names(tables: Tables) -> pa.Array:
-    return text.join([quoted_tables(tables), b"\0"], len(tables))
+    return join([quoted_tables(tables), b"\0"], len(tables))
