@@ -12,6 +12,7 @@ import pytest
 import tsgen_flow
 from tests.support.cli import ROOT, one_step, wait_until
 from tests.support.rows import config_of, in_order
+from tsgen_flow.testing import Harness
 
 FIELDS = ["table", "ts", "current", "voltage", "phase", "groupid", "location"]
 FAILS_LATE = [{"name": "v", "type": "int", "expr": "_i < 5000 and _i or nil"}]
@@ -156,3 +157,16 @@ def test_the_load_shape_example(cli):
         == step["rows_delivered"]
         == step["rows_generated"] + step["faults"].get("duplicate", 0)
     )
+
+
+@pytest.mark.parametrize("template", ["{table} {ts} {c7} {walk}", "{table} {ts}"])
+def test_a_template_has_the_same_values_without_the_columns_that_it_leaves_out(cli, template):
+    columns = [
+        {"name": "c", "type": "int", "count": 30},
+        {"name": "walk", "type": "double", "expr": "_last + math.random()"},
+    ]
+    options = {"path": "parts", "template": template, "concurrency": 2}
+    config = config_of(columns, options, uses="file/write", rows=50)
+    cli.succeed(config, "--processes", 2)
+    lines = b"".join(part.read_bytes() for part in cli.folder.glob("parts/*")).splitlines()
+    assert sorted(lines) == sorted(message.payload for message in Harness(config).messages())

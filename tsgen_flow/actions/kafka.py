@@ -111,6 +111,9 @@ class ProduceOptions(ObservableOptions):
         "none", "How batches of messages are compressed."
     )
 
+    def address_template(self) -> str:
+        return self.key_pattern
+
 
 ProduceStep = Step[ProduceOptions, Kafka]
 

@@ -42,6 +42,9 @@ class PublishOptions(ObservableOptions):
             raise OptionError("topic", message)
         return self
 
+    def address_template(self) -> str:
+        return self.topic
+
     @property
     def packing(self) -> Packing:
         return Packing(

@@ -87,4 +87,5 @@ class Pipeline:
 
 def pipeline_of(step: WriteStep, context: Context, facts: Facts | None = None) -> Pipeline:
     """For a process that has not prepared the step itself. Without `facts`, for a preview."""
-    return Pipeline.of(step, step_dataset(step, context), context, facts or {})
+    dataset = step_dataset(step, context, lean=facts is not None)
+    return Pipeline.of(step, dataset, context, facts or {})

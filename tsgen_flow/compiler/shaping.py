@@ -9,6 +9,7 @@ from tsgen_flow.plan import WriteStep
 from tsgen_flow.step import Context
 from tsgen_operators.dataset import Dataset
 from tsgen_operators.faults.faulty import Fault, Faulty
+from tsgen_operators.generate.generator import Generator
 from tsgen_operators.layout import TICKS_PER_SECOND, Precision, rescale
 from tsgen_operators.timing.limited import Limited
 from tsgen_operators.timing.paced import Paced
@@ -23,8 +24,8 @@ from tsgen_operators.timing.schedules import (
 )
 
 
-def step_dataset(step: WriteStep, context: Context) -> Dataset:
-    """The rows that a write step sends."""
+def step_dataset(step: WriteStep, context: Context, *, lean: bool = False) -> Dataset:
+    """The rows that a write step sends. `lean` generates no column that its template leaves out."""
     options, paces = step.options, schedules(step, context)
     by_timestamp = any(isinstance(pace, AtTimestamps | Replay) for pace in paces)
     if step.broker:
@@ -39,6 +40,8 @@ def step_dataset(step: WriteStep, context: Context) -> Dataset:
         in_time_order=by_timestamp,
         endless=bool(options.duration),
     )
+    if lean and isinstance(rows, Generator) and (sent := options.sent_fields()) is not None:
+        rows = rows.only(sent)
     dataset: Dataset = Paced(
         rows,
         *paces,

@@ -10,13 +10,27 @@ from tsgen_flow.config.options import WriteOptions
 from tsgen_operators.encode.line_protocol import LineProtocol
 from tsgen_operators.encode.messages import MessageFormat
 from tsgen_operators.encode.pattern import Pattern
-from tsgen_operators.encode.template import is_json, payload_template, with_sample_values
+from tsgen_operators.encode.template import (
+    is_json,
+    payload_template,
+    placeholders,
+    with_sample_values,
+)
 from tsgen_operators.layout import TABLE_FIELD, Layout
 
 
 class RecordOptions(WriteOptions):
     tbname_key: Scalar = option(TABLE_FIELD, "JSON key of the table's name; `''` leaves it out.")
     template: str | None = option(None, "Each record's text, with `{placeholders}`.", min_length=1)
+
+    def address_template(self) -> str:
+        """The pattern of a message's topic or key."""
+        return ""
+
+    def sent_fields(self) -> set[str] | None:
+        if self.template is None:
+            return None
+        return {*placeholders(self.template), *placeholders(self.address_template())}
 
     def check_records(self, layout: Layout, *, names_table: bool) -> Iterator[OptionError]:
         """`names_table` says whether the format, without a template, has a key for the table."""

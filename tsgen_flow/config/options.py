@@ -56,5 +56,9 @@ class WriteOptions(Block):
     thread_realtime: Any = without_effect()
     target: Any = without_effect()
 
+    def sent_fields(self) -> set[str] | None:
+        """The names of the only columns and tags that reach the target, or None for all."""
+        return None
+
     def rows_per_message(self) -> int:
         return 1

@@ -38,7 +38,7 @@ class Executor:
         if isinstance(action, SetupAction):
             action.run(step, setting)
             return
-        writing, dataset = write_action(step), step_dataset(step, state.context)
+        writing, dataset = write_action(step), step_dataset(step, state.context, lean=True)
         run.paced = bool(schedules(step, state.context))
         if run.paced:
             run.supervisor.choose_start = partial(run.start_line.arrive, step.key)

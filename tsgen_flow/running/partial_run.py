@@ -28,7 +28,7 @@ def set_up(
         elif state.finished(earlier) is None:
             action.run(_sparing(earlier, plan, chosen), replace(setting, supervisor=Supervisor()))
             state.record(earlier, Tally())
-    dataset = step_dataset(chosen, state.context)
+    dataset = step_dataset(chosen, state.context, lean=True)
     return dataset, write_action(chosen).prepare(_sparing(chosen, plan, chosen), dataset, setting)
 
 

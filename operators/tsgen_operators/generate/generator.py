@@ -1,7 +1,7 @@
 """The generator as a dataset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -94,6 +94,24 @@ class Generator(Dataset):
             [key_of(seed, layout.name, column.field.name) for column in columns], np.uint64
         )
         self._tables = tables
+        self._seed = seed
+        self._reuse = reuse
+
+    def only(self, names: Container[str]) -> "Generator":
+        """The same rows in the same batches, without the other columns."""
+        columns = [column for column in self.columns if column.field.name in names]
+        return Generator(
+            replace(self.layout, columns=tuple(column.field for column in columns)),
+            self._tables,
+            columns,
+            self.timeline,
+            seed=self._seed,
+            rows_per_table=self.rows_per_table,
+            rows_per_batch=rows_per_chunk(self.layout, self.rows_per_batch, lanes=1)[0],
+            interlace=self.turn,
+            reuse=self._reuse,
+            batches_ahead=self.batches_ahead,
+        )
 
     def lane_count(self, writers: int) -> int:
         return min(writers, len(self._tables))
