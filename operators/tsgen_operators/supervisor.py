@@ -34,7 +34,6 @@ class Supervisor:
         """How long a writer has lately taken to send one request."""
         self.seconds_waited = 0.0
         """How long the dataflow has stood still for its writers."""
-        self.finishing = False
         self.warming: set[int] = set()
         """The writers that are not yet ready for the first row."""
         self.unfinished_lanes: set[int] = set()
@@ -81,12 +80,10 @@ class Supervisor:
 
     @property
     def out_of_patience(self) -> bool:
-        stopped_at = None if self.finishing else self._stopped_at
-        return stopped_at is not None and time.monotonic() - stopped_at > STOP_GRACE_SECONDS
-
-    def begin_finishing(self) -> None:
-        """A writer is completing a file, which may outlast the grace period and must not be cut."""
-        self.finishing = True
+        return (
+            self._stopped_at is not None
+            and time.monotonic() - self._stopped_at > STOP_GRACE_SECONDS
+        )
 
     def when_complete(self, work: Callable[[], None]) -> None:
         """Do what must not happen before the last epoch is committed, such as naming a file."""

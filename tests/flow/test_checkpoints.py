@@ -56,7 +56,7 @@ def test_files_get_every_row_once_through_kills(cli, path, options):
     assert (result.step["rows_generated"], result.step["rows_delivered"]) == (9000, rows)
     assert result.step["rows_resumed"] > 0
     assert result.step["faults"].get("drop", 10) == 10
-    assert not [file for file in cli.folder.rglob("*") if file.suffix in (".partial", ".spool")]
+    assert not list(cli.folder.rglob("*.partial"))
     assert not (cli.folder / ".tsgen-flow").exists()
 
 

@@ -57,7 +57,7 @@ class Crew:
         for index in self._running.values():
             self._processes[index].tell("stop", failed)
         deadline = time.monotonic() + _KILL_AFTER_SECONDS
-        self._follow(lambda: time.monotonic() > deadline and not self._supervisor.finishing)
+        self._follow(lambda: time.monotonic() > deadline)
         if self._running:
             self._lost_contact.append(ClusterError("a process did not stop, and was killed"))
 
@@ -90,7 +90,5 @@ class Crew:
                 self._ready += 1
             case ["start?"]:
                 self._at_start_line(process)
-            case ["finishing"]:
-                supervisor.begin_finishing()
             case _:
                 del self._running[inbox]

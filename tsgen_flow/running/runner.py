@@ -91,7 +91,7 @@ class Runner:
                 run.status = "skipped"
 
     def _is_stuck(self, run: StepRun) -> bool:
-        if self._stopped_at is None or run.supervisor.finishing:
+        if self._stopped_at is None:
             return False
         return time.monotonic() - self._stopped_at > _ABANDON_AFTER_SECONDS
 

@@ -1,7 +1,7 @@
 """A process that runs its part of one dataflow, talking to its parent on stdin and stdout.
 
 After a pickled `Assignment`, the parent sends `go`, and perhaps `stop`. The worker sends `ready`,
-`tally`, `log`, `error`, `finishing` and `done`, and `start?` to get the schedules' `start`.
+`tally`, `log`, `error` and `done`, and `start?` to get the schedules' `start`.
 """
 
 import logging
@@ -84,10 +84,6 @@ class _Worker(DeferringSupervisor):
         if not self.error:
             self.tell("error", *pack_error(error))
         super().fail(error)
-
-    def begin_finishing(self) -> None:
-        super().begin_finishing()
-        self.tell("finishing")
 
     def check(self) -> None:
         # Going on would commit an epoch whose rows have not all arrived.

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from tsgen_operators.errors import TargetError
+from tsgen_operators.sinks.file.draft import SUFFIX
 
 STANDARD_OUTPUT = "-"
-_PART = re.compile(r"part-\d{5}\.(parquet|csv|jsonl|lp|txt)(\.partial|\.spool)?")
+_PART = re.compile(r"part-\d{5}\.(parquet|csv|jsonl|lp|txt)(\.partial)?")
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ class Destination:
 
     def existing(self) -> list[Path]:
         """The finished files that are there now."""
-        return [file for file in self._files() if file.suffix not in (".partial", ".spool")]
+        return [file for file in self._files() if file.suffix != SUFFIX]
 
     def _drafts(self) -> list[Path]:
-        files = self._files() if self.part_suffix else [Path(f"{self.path}.partial")]
-        return [f for f in files if f.suffix == ".partial" and f.exists() and f.stat().st_size]
+        files = self._files() if self.part_suffix else [Path(f"{self.path}{SUFFIX}")]
+        return [f for f in files if f.suffix == SUFFIX and f.exists() and f.stat().st_size]
 
     def _files(self) -> list[Path]:
         if self.path is None or not self.path.exists():

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from tsgen_operators.errors import AccessError
 
+SUFFIX = ".partial"
+
 
 @contextlib.contextmanager
 def file_errors() -> Iterator[None]:
@@ -21,11 +23,11 @@ def file_errors() -> Iterator[None]:
 
 
 class Draft:
-    """`<name><suffix>`, cut back to `size` bytes; or standard output, without a `final` path."""
+    """`<name>.partial`, cut back to `size` bytes; or standard output, without a `final` path."""
 
-    def __init__(self, final: Path | None, suffix: str = ".partial", size: int = 0) -> None:
+    def __init__(self, final: Path | None, size: int = 0) -> None:
         self._final = final
-        self.path = final and final.with_name(final.name + suffix)
+        self.path = final and final.with_name(final.name + SUFFIX)
         if self.path is None:
             self.file: BinaryIO = sys.stdout.buffer
             return
@@ -43,9 +45,9 @@ class Draft:
         self.file.seek(size)
 
     @staticmethod
-    def was_published(final: Path | None, suffix: str) -> bool:
+    def was_published(final: Path | None) -> bool:
         """Whether a run that is being resumed had already finished this file."""
-        return bool(final and final.exists() and not final.with_name(final.name + suffix).exists())
+        return bool(final and final.exists() and not final.with_name(final.name + SUFFIX).exists())
 
     def sync(self) -> int:
         """Make what was written durable, and return its size."""

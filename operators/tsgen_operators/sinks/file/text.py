@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 
 import pyarrow as pa
 
@@ -10,9 +9,9 @@ from tsgen_operators.arrays import data_of
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode.messages import Lines, with_overrides
 from tsgen_operators.encode.splitting import departure_spans
-from tsgen_operators.errors import AccessError
 from tsgen_operators.sinks.file.destination import Destination
-from tsgen_operators.sinks.file.draft import Draft, file_errors
+from tsgen_operators.sinks.file.draft import file_errors
+from tsgen_operators.sinks.file.writer import DraftWriter
 from tsgen_operators.sinks.target import Request, Seat, Target, Writer
 
 CODECS = {".gz": "gzip", ".zst": "zstd"}
@@ -55,45 +54,23 @@ class TextFiles(Target[LinesRequest]):
         return (line.as_py()[:-1] for line in request.lines)
 
 
-class _TextWriter(Writer[LinesRequest]):
+class _TextWriter(DraftWriter[LinesRequest]):
     def __init__(self, target: TextFiles, seat: Seat) -> None:
-        self._target = target
-        self._seat = seat
-        self._path = target.destination.file_of(seat.index)
+        super().__init__(target.destination, seat)
+        self._header = target.header
         codec = CODECS.get(self._path.suffix) if self._path else None
         self._codec = codec and pa.Codec(codec, compression_level=1)
-        self._draft: Draft | None = None
 
-    @file_errors()
     def open(self) -> None:
-        size = self._seat.resume_state or 0
-        if size and Draft.was_published(self._path, ".partial"):
-            return
-        self._draft = Draft(self._path, size=size)
-        if not size:
-            self._write(self._target.header)
+        super().open()
+        if not self._seat.resume_state:
+            self._write(self._header)
 
-    def _write(self, data: bytes | memoryview) -> None:
-        if self._draft is None:
-            raise AccessError("the unfinished file is gone; pass --fresh to start over")
-        # Compressed frames may follow one another, so a file can be cut back between them.
-        self._draft.file.write(self._codec.compress(data) if self._codec else data)
-        self._draft.file.flush()
-
-    @file_errors()
     def send(self, request: LinesRequest) -> None:
         self._write(data_of(request.lines))
 
     @file_errors()
-    def checkpoint(self) -> int:
-        return self._draft.sync() if self._draft else int(self._seat.resume_state)
-
-    @file_errors()
-    def finish(self) -> None:
-        if self._draft and not self._seat.supervisor.will_resume:
-            overwrite = self._target.destination.overwrite
-            self._seat.supervisor.when_complete(partial(self._draft.publish, overwrite=overwrite))
-
-    def close(self) -> None:
-        if self._draft:
-            self._draft.close()
+    def _write(self, data: bytes | memoryview) -> None:
+        # Compressed frames may follow one another, so a file can be cut back between them.
+        self._file.write(self._codec.compress(data) if self._codec else data)
+        self._file.flush()
