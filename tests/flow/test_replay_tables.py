@@ -67,6 +67,17 @@ def test_generated_tags_do_not_depend_on_when_a_table_appears(replay, monkeypatc
     assert [(row[0], row[-1]) for row in replay.rows(text, tags="g int")] == expected
 
 
+def test_looking_ahead_for_tables_stops_when_none_are_new(replay, monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(dataset, "rows_per_chunk", lambda *_: (5, 10))
+    monkeypatch.setattr(dataset, "_MOST_TABLES_TO_GROW", 10)
+    names = [f"{group}{n % 60}" for group in "ab" for n in range(300)]
+    text = "table,ts,v\n" + "".join(f"{name},1,1\n" for name in names)
+    assert [row[0] for row in replay.rows(text)] == names
+    batches = tsgen_flow.batches(replay.config(text + "a0,1,x\n"))
+    assert len([batches.read_next_batch() for _ in range(20)]) == 20
+
+
 def test_copies_of_generated_tables():
     config = one_step(
         "null/write", tables=1, rows=1, generation={"copies": 2, "copy_tag": "groupid"}

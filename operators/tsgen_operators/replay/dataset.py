@@ -15,7 +15,7 @@ from tsgen_operators.layout import Tables, rescale
 from tsgen_operators.replay.laps import Laps, Playback, lap_lengths
 from tsgen_operators.replay.recording import Recording
 from tsgen_operators.replay.records import Audit
-from tsgen_operators.replay.rows import regrouped, times_of
+from tsgen_operators.replay.rows import codes_of, regrouped, times_of
 from tsgen_operators.replay.tables import Register
 from tsgen_operators.replay.window import Window
 
@@ -24,7 +24,7 @@ MakeTables = Callable[[pa.Array, Mapping[str, pa.Array]], Tables]
 
 _CHUNKS_IN_MEMORY = 4
 _PACED_CHUNK_ROWS = 4096
-# Each new table means making the text of all of them again, so with more, look ahead once.
+# Each new table means making the text of all of them again, so with more, look ahead.
 _MOST_TABLES_TO_GROW = 50_000
 
 _log = logging.getLogger("tsgen_operators")
@@ -67,13 +67,8 @@ class Replayed(Dataset):
             self._tables = self.make_tables(register.names, register.tags)
         return self._tables
 
-    def tables_so_far(self, register: Register, audit: Audit, earlier: Tables | None) -> Tables:
+    def tables_so_far(self, register: Register) -> Tables:
         if self._names is not None or self.recording.surveyed:
-            return self.tables()
-        if earlier is not None and len(earlier) == len(register.names) * self.fan_out:
-            return earlier
-        if earlier is not None and len(earlier) > _MOST_TABLES_TO_GROW:
-            self.recording.survey(Audit(audit.on_block))
             return self.tables()
         return self.make_tables(register.names, register.tags)
 
@@ -169,6 +164,11 @@ class _ReplayFeed(Feed):
             interlace = 0
         window_rows = chunk_rows * (1 if interlace is None else _CHUNKS_IN_MEMORY)
         stretch, to_skip, tables = self._position["stretch"], self._position["rows"], None
+        scout = dataset.recording.scout(laps.register, Audit(self._check_for_stop))
+
+        def needed(rows: pa.RecordBatch) -> int:
+            return (int(codes_of(rows).max()) + 1) * dataset.fan_out
+
         try:
             while laps.exists(stretch):
                 done = 0
@@ -177,7 +177,10 @@ class _ReplayFeed(Feed):
                     if done <= to_skip:
                         self._check_for_stop()
                         continue
-                    tables = dataset.tables_so_far(laps.register, self._audit, tables)
+                    if tables and _MOST_TABLES_TO_GROW < len(tables) < needed(rows):
+                        next(scout, None)
+                    if not tables or len(tables) < needed(rows):
+                        tables = dataset.tables_so_far(laps.register)
                     window = Window(rows, interlace, dataset.fan_out, batch_rows)
                     taken = max(to_skip - start, 0)
                     while taken < len(window):
@@ -192,6 +195,7 @@ class _ReplayFeed(Feed):
                 stretch, to_skip = stretch + 1, 0
         finally:
             laps.close()
+            scout.close()
 
     def _chunk(self, window: Window, start: int, most: int, tables: Tables) -> Chunk:
         rows, codes, cuts = window.take(start, most)

@@ -78,11 +78,10 @@ class Laps:
 
     def rows(self, stretch: int) -> Iterator[pa.RecordBatch]:
         playback, lap = self._playback, stretch * self._per_stretch
-        batches = self._kept
-        if batches is None:
-            looked_ahead = playback.repeat or playback.in_time_order
+        if playback.repeat or playback.in_time_order:
+            batches = self._kept or self._read_again()
+        else:
             batches = self._recording.rows(self.register, self._audit)
-            batches = self._read_again() if looked_ahead else batches
         counter = RowCounter(self._recording.survey().rows * lap if lap else None)
         for rows in batches:
             if playback.repeat:

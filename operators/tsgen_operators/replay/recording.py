@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,6 +112,20 @@ class Recording:
             raise DataError(self._why_no_rows(audit))
         if self.listed is not None and self.has_names:
             audit.counts["tables_without_rows"] = int(np.count_nonzero(~has_rows))
+
+    def scout(self, register: Register, audit: Audit) -> Generator[None, None, None]:
+        """Enrols tables ahead of another pass that shares `register`.
+
+        It pauses once new ones have stopped coming for so long that making all tables anew
+        costs little beside the rows between.
+        """
+        seen = quiet_rows = 0
+        for rows in self.rows(register, audit):
+            quiet_rows += len(rows)
+            if (last := int(codes_of(rows).max())) >= seen:
+                seen, quiet_rows = last + 1, 0
+            if seen == len(register.names) and quiet_rows > seen // 2:
+                yield
 
     def _doubt_unit(self, first: int) -> None:
         seconds = rescale(first, self.precision, "s")
