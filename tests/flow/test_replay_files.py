@@ -135,6 +135,8 @@ def test_a_last_column_may_start_empty_without_a_header(replay):
         ("bool", ["TRUE", "f", "1", "No", "n/a"], [True, False, True, False, None]),
         ("double", ["NaN", "inf", "0.1"], [None, float("inf"), 0.1]),
         ("decimal(6,2)", ["1.5", "-0.129"], [Decimal("1.50"), Decimal("-0.12")]),
+        ("decimal(6,2)", ["1e-99", "1.239e-1"], [0, Decimal("0.12")]),
+        ("int", ["2.9999999999999999", "NA"], [2, None]),
         ("varbinary(4)", ["ab"], [b"ab"]),
         ("json", ['"{""a"": 1}"', ""], ['{"a":1}', None]),
         ("timestamp", ["1970-01-01 00:00:02", "5", ""], [2000, 5, None]),
@@ -155,6 +157,8 @@ def test_values(replay, kind, cells, values):
         ("bigint", "9223372036854775808", "out of range"),
         ("float", "1e39", "out of range"),
         ("decimal(3,1)", "100", "out of range"),
+        ("decimal(3,1)", "1e-99999999", "1e-99999999"),
+        ("timestamp", "0x1F", "'0x1F' is not a date"),
         ("double", '"1,234"', "set `decimal_mark`"),
         ("bool", "maybe", "'maybe' is not a bool"),
         ("varchar(2)", "温", "'温' is too long"),
@@ -183,6 +187,7 @@ def test_lines_are_counted_across_blocks(replay, monkeypatch):
         ("ts,v\n1,2\n3\n4,5\n", "line 3: 1 cell, not 2"),
         ("ts,v\n1,2\n3,4,5\n4,5\n", "line 3: 3 cells, not 2"),
         ('ts,v\n1,2\n3,"4\n4,5\n', "line 3: a quote is left open"),
+        ('ts,v,x\n1,2,5" disk\n3,4,"a\n4,5,b\n', "line 3: a quote is left open"),
         ("ts,v\n,2\n", "the time is empty"),
         ("ts,vv,x\n1,2,3\n", "did you mean 'vv'"),
         ("ts,v,v\n1,2,3\n", "2 columns named 'v'"),
@@ -191,6 +196,34 @@ def test_lines_are_counted_across_blocks(replay, monkeypatch):
 )
 def test_a_bad_file_is_explained(replay, text, cause):
     assert cause in replay.error(text)
+
+
+def test_broken_lines_are_counted_and_keep_the_line_numbers_right(replay):
+    text = 'ts,v\n1,"2"\nlost\n  \n2,3,4\n3,4\n5,6\n'
+    summary = replay.summary(text, on_bad_row="skip")
+    assert (summary.rows_delivered, summary.counts["bad_rows_skipped"]) == (3, 2)
+    assert "line 8, column 'v'" in replay.error(text + "6,x\n")
+
+
+def test_null_values_hold_for_timestamps(replay):
+    rows = replay.rows("ts,v\n1,-9999\n2,5\n", "ts timestamp, v timestamp", null_values=-9999)
+    assert rows == [("d0", 1, None), ("d0", 2, 5)]
+
+
+def test_epochs_before_1970_beside_other_forms(replay):
+    text = "ts,v\n-5,1\n-0.25,1\n1970-01-01,1\n"
+    assert [row[1] for row in replay.rows(text, timestamp_precision="s")] == [-5000, -250, 0]
+
+
+def test_nan_in_json_is_null(replay):
+    rows = replay.rows('{"ts":1,"v":NaN}\n{"ts":2,"v":0.5}\n', name="d.jsonl")
+    assert rows == [("d0", 1, None), ("d0", 2, 0.5)]
+
+
+def test_a_keyed_line_of_spaces_is_refused(replay):
+    text = ' a=b = {"ts":1,"v":2}\n'
+    assert replay.rows(text, format="keyed_json") == [("a=b", 1, 2.0)]
+    assert "line 2: expected" in replay.error(text + " " * 20_000 + "x", format="keyed_json")
 
 
 def test_swapped_columns_are_not_matched_by_position(replay):

@@ -12,15 +12,16 @@ from tsgen_flow.starters.roles import TimeChoice, choose_device, choose_time
 from tsgen_operators.arrays import null_mask, to_numpy
 from tsgen_operators.errors import DataError
 from tsgen_operators.layout import TICKS_PER_SECOND, Precision
-from tsgen_operators.replay.cells import as_text, find_decimal_mark, matches
 from tsgen_operators.replay.csv_reader import HeaderMissingError
 from tsgen_operators.replay.dates import day_order_evidence
 from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.json_reader import KEY, is_keyed_json
 from tsgen_operators.replay.matching import Header
+from tsgen_operators.replay.numerals import find_decimal_mark
 from tsgen_operators.replay.reader import Block, Dialect, Reader
 from tsgen_operators.replay.records import time_cells
 from tsgen_operators.replay.sheet import open_reader
+from tsgen_operators.replay.texts import as_text, matches
 from tsgen_operators.replay.times import TimeReader, TimeStyle
 
 _SAMPLE_BLOCKS = 8
@@ -82,10 +83,10 @@ def examine(files: tuple[InputFile, ...], encoding: str) -> Findings:
     blocks = list(islice(_blocks(files, stated, header), _SAMPLE_BLOCKS))
     if not sum(block.rows for block in blocks):
         raise DataError(f"{files[0]} has no rows")
-    dialect = stated if reader.is_text else replace(stated, trim=False, decimal_mark=".")
+    dialect = reader.for_cells(stated)
     sample = [_gathered([b.cells[i] for b in blocks], dialect) for i in range(len(header))]
     if reader.is_text:
-        mark = find_decimal_mark(as_text(cells[:2000], dialect) for cells in sample)
+        mark = find_decimal_mark(sample, dialect)
         dialect = replace(dialect, decimal_mark=mark)
         stated = replace(stated, decimal_mark=mark if mark == "," else None)
     choice = choose_time(header, sample, dialect)
@@ -93,7 +94,7 @@ def examine(files: tuple[InputFile, ...], encoding: str) -> Findings:
     others = [index for index in range(len(header)) if not choice or index not in choice.columns]
     broken_line, characters = None, {index: set[str]() for index in others}
     for block in _blocks(files, stated, header):
-        broken_line = broken_line or next(iter(block.broken), None)
+        broken_line = broken_line or (block.first_broken() if block.broken else None)
         timed = time and time.add(block, dialect)
         for index in others:
             cells = block.cells[index].filter(timed) if time else block.cells[index]

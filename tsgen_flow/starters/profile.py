@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from tsgen_operators.arrays import lengths_of
 from tsgen_operators.column_types import ColumnType
-from tsgen_operators.replay.cells import as_text, convert, matches, without_null_words
+from tsgen_operators.replay.cells import convert
 from tsgen_operators.replay.reader import Dialect
+from tsgen_operators.replay.texts import as_text, matches, without_null_words
 
 _CANDIDATES = ("int", "bigint", "bigint unsigned", "double", "bool")
 _SHORTEST_STRING = 16

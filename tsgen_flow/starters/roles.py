@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from tsgen_operators.arrays import Ints, to_numpy
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.layout import TICKS_PER_SECOND, Precision
-from tsgen_operators.replay.cells import as_text, convert, matches
+from tsgen_operators.replay.cells import convert
 from tsgen_operators.replay.date_patterns import EXCEL
 from tsgen_operators.replay.reader import Dialect
 from tsgen_operators.replay.records import time_cells
+from tsgen_operators.replay.texts import as_text, matches
 from tsgen_operators.replay.times import TimeReader, TimeStyle
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|zeit|时间|(^|[^a-z])(ts|t|dt|at|day)($|[^a-z])")

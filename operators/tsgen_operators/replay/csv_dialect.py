@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import median_low
 
-from tsgen_operators.replay.cells import NULLS
 from tsgen_operators.replay.reader import Dialect
+from tsgen_operators.replay.texts import NULLS
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _RECORDS = 200
 _NUMBER_OR_TIME = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ TZeE]*")
 
-csv.field_size_limit(max(csv.field_size_limit(), 16 << 20))
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,10 @@ class Record:
     @property
     def used_width(self) -> int:
         """Without trailing empty cells."""
-        return max(index + 1 for index, cell in enumerate(self.cells) if cell.strip())
+        width = len(self.cells)
+        while not self.cells[width - 1].strip():
+            width -= 1
+        return width
 
     @property
     def numbers(self) -> set[int]:

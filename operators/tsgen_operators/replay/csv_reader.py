@@ -1,7 +1,8 @@
 """CSV files."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import filterfalse, islice
 from statistics import mode
 
 import numpy as np
@@ -11,7 +12,13 @@ from pyarrow import csv
 
 from tsgen_operators.arrays import data_of, from_numpy, lengths_of, offsets_of, to_numpy
 from tsgen_operators.errors import DataError
-from tsgen_operators.replay.csv_dialect import Record, find_header, find_syntax, looks_like_data
+from tsgen_operators.replay.csv_dialect import (
+    Record,
+    Syntax,
+    find_header,
+    find_syntax,
+    looks_like_data,
+)
 from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.reader import (
     Block,
@@ -37,7 +44,7 @@ class HeaderMissingError(DataError):
 
 
 class CsvReader(Reader):
-    """Arrow splits the blocks. Only one with irregular lines goes through Python's `csv`.
+    """Arrow splits the blocks. Python's `csv` takes those with uneven rows, and finds lines.
 
     `names` are those that the header is expected to have. Empty columns at the end are dropped,
     as far as `least_columns` allows.
@@ -84,35 +91,57 @@ class CsvReader(Reader):
         return head
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
-        for line, data in text_blocks(self.file, self._encoding, self._lines_above, self._cut):
+        blocks = text_blocks(self.file, self._encoding, self._lines_above, self._cut, len(columns))
+        for line, data in blocks:
             if self._may_escape and b"\\" in data:
                 self.syntax = self.syntax.with_escapes_of(data.decode())
-            yield self._regular(data, line, columns) or self._irregular(data, line, columns)
+            slowly = partial(self._irregular, self.syntax, data, line)
+            yield self._regular(data, columns, slowly) or slowly(columns)
 
-    def _cut(self, text: str) -> int:
+    def _cut(self, data: bytes) -> int:
         """After the last line break outside quotes."""
-        end = last = end_of_last_line(text)
-        quote, escaped = self.syntax.quote, self.syntax.escape + self.syntax.quote
-        if not quote or quote not in text:
+        end = last = end_of_last_line(data)
+        quote, escape = self.syntax.quote.encode(), self.syntax.escape.encode()
+        if not quote or quote not in data:
             return end
 
         def quotes(start: int, stop: int) -> int:
-            hidden = text.count(escaped, start, stop) if self.syntax.escape else 0
-            return text.count(quote, start, stop) - hidden
+            hidden = data.count(escape + quote, start, stop) if escape else 0
+            return count_of(self.syntax.quote, memoryview(data)[start:stop]) - hidden
 
         count = quotes(0, end)
         while count % 2 and end:
-            start = text.rfind("\n", 0, text.rfind(quote, 0, end)) + 1
+            before = data.rfind(quote, 0, end)
+            start = data.rfind(b"\n", 0, before) + 1 or data.rfind(b"\r", 0, before) + 1
             count, end = count - quotes(start, end), start
         # Only a stray quote, as in 5" disk, keeps the count odd for a whole block.
         return end or last
 
-    def _regular(self, data: bytes, line: int, columns: Sequence[int]) -> Block | None:
+    def _regular(
+        self, data: bytes, columns: Sequence[int], slowly: Callable[[Sequence[int]], Block]
+    ) -> Block | None:
         syntax = self.syntax
         quoted = bool(syntax.quote) and syntax.quote.encode() in data
-        if quoted and count_of(syntax.quote, data) % 2:
-            return None
         names = [str(index) for index in range(self._width)]
+        end = _END + syntax.delimiter * self._width
+        broken, quotes_closed = 0, not quoted
+
+        def on_odd_line(row: csv.InvalidRow) -> str:
+            nonlocal broken, quotes_closed
+            if row.text == end:
+                quotes_closed = True
+                return "skip"
+            record = Record(0, 0, row.text.split(syntax.delimiter))
+            if any(mark and mark in row.text for mark in (syntax.quote, syntax.escape)):
+                return "error"
+            if "".join(record.cells).strip():
+                if self._fits(record):
+                    return "error"
+                broken += 1
+            return "skip"
+
+        if quoted:
+            data += f"\n{end}".encode()
         try:
             table = csv.read_csv(
                 pa.BufferReader(data),
@@ -122,6 +151,7 @@ class CsvReader(Reader):
                     quote_char=quoted and syntax.quote,
                     escape_char=syntax.escape or False,
                     newlines_in_values=quoted,
+                    invalid_row_handler=on_odd_line,
                 ),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()), check_utf8=False
@@ -130,34 +160,41 @@ class CsvReader(Reader):
         except pa.ArrowInvalid:
             return None
         cells = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-        if any(bytes(data_of(surplus)).strip() for surplus in cells[len(self.header) :]):
+        surplus = cells[len(self.header) :]
+        if not quotes_closed or any(bytes(data_of(column)).strip() for column in surplus):
             return None
         cells = _without_blank_rows(cells)
+        return Block(
+            {index: cells[index] for index in columns},
+            len(cells[0]),
+            lambda row: slowly(()).place(row),
+            broken,
+            lambda: slowly(()).first_broken(),
+        )
 
-        def place(row: int) -> str:
-            record = next(islice(syntax.records(data.decode(), line), row, None))
-            return f"{self.file}, line {record.line}"
+    def _fits(self, record: Record) -> bool:
+        return len(record.cells) >= len(self.header) >= record.used_width
 
-        return Block({index: cells[index] for index in columns}, len(cells[0]), place)
-
-    def _irregular(self, data: bytes, line: int, columns: Sequence[int]) -> Block:
-        *records, end = self.syntax.records(f"{data.decode()}\n{_END}", line)
+    def _irregular(self, syntax: Syntax, data: bytes, line: int, columns: Sequence[int]) -> Block:
+        *records, end = syntax.records(f"{data.decode()}\n{_END}", line)
         if end.cells != [_END]:
             advice = "close it, or set `quote: ''` if quotes are plain text"
             raise DataError(f"{self.file}, line {end.line}: a quote is left open; {advice}")
-        width = len(self.header)
-        rows, broken = [], []
-        for record in records:
-            if len(record.cells) >= width >= record.used_width:
-                rows.append(record)
-            else:
-                found = f"{len(record.cells)} cell{'s' * (len(record.cells) > 1)}"
-                start = self.syntax.delimiter.join(record.cells)[:60]
-                broken.append(f"{self.file}, line {record.line}: {found}, not {width}: {start!r}")
+        rows = list(filter(self._fits, records))
+
+        def place(row: int) -> str:
+            return f"{self.file}, line {rows[row].line}"
+
+        def first_broken() -> str:
+            record = next(filterfalse(self._fits, records))
+            found = f"{len(record.cells)} cell{'s' * (len(record.cells) > 1)}"
+            start = syntax.delimiter.join(record.cells)[:60]
+            return f"{self.file}, line {record.line}: {found}, not {len(self.header)}: {start!r}"
+
         cells = {
             index: pa.array([row.cells[index] for row in rows], pa.string()) for index in columns
         }
-        return Block(cells, len(rows), lambda row: f"{self.file}, line {rows[row].line}", broken)
+        return Block(cells, len(rows), place, len(records) - len(rows), first_broken)
 
 
 def _usual(records: list[Record]) -> list[Record]:

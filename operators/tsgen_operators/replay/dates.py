@@ -6,10 +6,48 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsgen_operators.arrays import Bools, Ints, lengths_of, null_mask, to_numpy, with_nulls
-from tsgen_operators.replay.cells import matches
+from tsgen_operators.arrays import (
+    Bools,
+    Ints,
+    data_of,
+    from_numpy,
+    from_offsets,
+    lengths_of,
+    null_mask,
+    offsets_of,
+    to_numpy,
+    with_nulls,
+)
 from tsgen_operators.replay.date_patterns import EITHER_ORDER, MONTH_NUMBERS
+from tsgen_operators.replay.texts import matches
 from tsgen_operators.replay.zones import DAY, offset_seconds
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+
+
+def date_parts(texts: pa.Array, pattern: str) -> pa.StructArray:
+    """`pc.extract_regex`, which is slow, run once for each *shape*: a text with 0 for each digit.
+
+    The pattern must treat all digits alike.
+    """
+    offsets = offsets_of(texts) - offsets_of(texts)[0]
+    data = bytes(data_of(texts))
+    shapes = from_offsets(data.translate(_DIGITS_TO_ZERO), offsets).view(pa.string())
+    shapes = shapes.dictionary_encode()
+    spans = pc.extract_regex_span(shapes.dictionary, pattern)
+    shape_of, evens = to_numpy(shapes.indices), from_numpy(np.arange(0, 2 * len(texts), 2))
+
+    def group(span: pa.Array) -> pa.Array:
+        places = np.array([each or (0, 0) for each in span.to_pylist()], np.int32).reshape(-1, 2)
+        if not places[:, 1].any():
+            return pa.nulls(len(texts), pa.string())
+        # Every second element is a group, and the others are what lies between.
+        bounds = places.cumsum(axis=1, dtype=np.int32).take(shape_of, axis=0) + offsets[:-1, None]
+        return from_offsets(data, bounds.reshape(-1)).take(evens).view(pa.string())
+
+    groups = [group(span) for span in spans.flatten()]
+    missing = from_numpy(null_mask(spans)[shape_of] | null_mask(texts))
+    return pa.StructArray.from_arrays(groups, spans.type.names, mask=missing)
 
 
 def read_dates(
@@ -49,7 +87,7 @@ def read_dates(
 def day_order_evidence(texts: pa.Array) -> tuple[bool | None, str | None]:
     """Whether the first date to settle it has the day first, and a date that would need that."""
     texts = pc.unique(texts)
-    parts = pc.extract_regex(texts, EITHER_ORDER)
+    parts = date_parts(texts, EITHER_ORDER)
     first, second, year = parts.flatten()[:3]
     # In 24/01/02, the year may be what comes first.
     day_first = (_number(first) > 12) & (lengths_of(year) == 4)
@@ -66,6 +104,8 @@ def first_day_of(months: Ints) -> Ints:
 
 
 def _number(digits: pa.Array) -> Ints:
+    if digits.null_count == len(digits):
+        return np.zeros(len(digits), np.int64)
     return np.where(null_mask(digits), 0, to_numpy(digits.cast(pa.int64())))
 
 

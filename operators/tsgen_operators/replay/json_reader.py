@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
+from tsgen_operators.arrays import to_numpy, with_nulls
 from tsgen_operators.errors import DataError
 from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.reader import Block, Dialect, Reader, count_of, text_blocks
@@ -17,7 +20,7 @@ from tsgen_operators.replay.reader import Block, Dialect, Reader, count_of, text
 KEY = "key"
 """The column that holds what stands before the `=`."""
 
-_KEYED = re.compile(rb"(?m)^[ \t]*([^\n]*?)[ \t]*=[ \t]*(\{[^\n]*)")
+_KEYED = re.compile(rb"(?m)^([^\n=]*+(?:=(?![ \t]*+\{)[^\n=]*+)*+)=[ \t]*+(\{.*)")
 _SAMPLE = 2000
 _ARROW_TYPES = {
     frozenset({int}): pa.int64(),
@@ -49,8 +52,9 @@ class JsonReader(Reader):
         seen = {name.casefold() for name in self.header}
         self.header += [name for name in names if objects and name.casefold() not in seen]
 
-    def _blocks(self) -> Any:
-        return text_blocks(self.file, self._dialect.encoding, self._dialect.skip_rows or 0)
+    def _blocks(self, columns: int = 1) -> Generator[tuple[int, bytes], None, None]:
+        dialect = self._dialect
+        return text_blocks(self.file, dialect.encoding, dialect.skip_rows or 0, columns=columns)
 
     def _learn_types(self, objects: list[dict[str, Any]]) -> None:
         kinds: dict[str, set[type]] = {}
@@ -62,7 +66,7 @@ class JsonReader(Reader):
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         names = {index: self.header[index] for index in columns}
-        for line, data in self._blocks():
+        for line, data in self._blocks(len(columns)):
             yield self._regular(data, line, names) or self._irregular(data, line, names)
 
     def _regular(self, data: bytes, line: int, names: dict[int, str]) -> Block | None:
@@ -72,7 +76,10 @@ class JsonReader(Reader):
             if len(pairs) != count_of("\n", data.strip()) + 1:
                 return None
             texts, bodies = zip(*pairs, strict=True)
-            body, keys = b"\n".join(bodies), {KEY: pa.array(texts, pa.string())}
+            body, keys = (
+                b"\n".join(bodies),
+                {KEY: pc.ascii_trim(pa.array(texts, pa.string()), " \t")},
+            )
         fields = {name: self._types.get(name, pa.string()) for name in names.values()}
         schema = pa.schema({name: kind for name, kind in fields.items() if name not in keys})
         # Arrow would take a line such as `null` for a row, or crash on it.
@@ -88,7 +95,7 @@ class JsonReader(Reader):
             return None
         if table.num_rows != body.count(b"\n{") + 1:
             return None
-        cells = {name: table[name].combine_chunks() for name in schema.names} | keys
+        cells = {name: _without_nans(table[name].combine_chunks()) for name in schema.names} | keys
 
         def place(row: int) -> str:
             return f"{self.file}, line {next(islice(_numbered(data, line), row, None))[0]}"
@@ -99,7 +106,7 @@ class JsonReader(Reader):
         objects, lines, broken = [], [], []
         for number, text in _numbered(data, line):
             if (found := self._object(text)) is None:
-                broken.append(self._complaint(number, text))
+                broken.append((number, text))
             else:
                 objects.append(found)
                 lines.append(number)
@@ -108,7 +115,13 @@ class JsonReader(Reader):
             index: pa.array([_as_text(found.get(name)) for found in objects], pa.string())
             for index, name in names.items()
         }
-        return Block(cells, len(objects), lambda row: f"{self.file}, line {lines[row]}", broken)
+        return Block(
+            cells,
+            len(objects),
+            lambda row: f"{self.file}, line {lines[row]}",
+            len(broken),
+            lambda: self._complaint(*broken[0]),
+        )
 
     def _object(self, text: bytes) -> dict[str, Any] | None:
         keyed = _KEYED.match(text) if self._keyed else None
@@ -121,11 +134,16 @@ class JsonReader(Reader):
             return None
         if not isinstance(found, dict):
             return None
-        return found | {KEY: keyed[1].decode()} if keyed else found
+        return found | {KEY: keyed[1].decode().strip(" \t")} if keyed else found
 
     def _complaint(self, line: int, text: bytes) -> str:
         expected = "`key= {...}`" if self._keyed else "one JSON object on each line"
         return f"{self.file}, line {line}: expected {expected}: {text.decode()[:60]!r}"
+
+
+def _without_nans(cells: pa.Array) -> pa.Array:
+    """NaN means NULL, as it does in a block that is read as text."""
+    return with_nulls(cells, np.isnan(to_numpy(cells))) if cells.type == pa.float64() else cells
 
 
 def is_keyed_json(line: str) -> bool:

@@ -11,6 +11,7 @@ from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.reader import BLOCK_SIZE, Block, Reader
 
 _CELLS_PER_BLOCK = 1 << 18
+_FEWEST_ROWS = 1024
 
 
 class ParquetReader(Reader):
@@ -21,7 +22,7 @@ class ParquetReader(Reader):
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         names = {index: self.header[index] for index in columns}
-        rows, done = max(_CELLS_PER_BLOCK // max(len(names), 4), 1), 0
+        rows, done = max(_CELLS_PER_BLOCK // max(len(names), 4), _FEWEST_ROWS), 0
         with self.file.seekable() as source:
             # Buffered, so that a large row group is not held whole.
             buffer_size = max(BLOCK_SIZE // max(len(names), 1), 1 << 16)

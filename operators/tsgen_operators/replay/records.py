@@ -11,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsgen_operators.arrays import Bools, lengths_of, null_mask, to_numpy
+from tsgen_operators.arrays import Bools, lengths_of, null_mask
 from tsgen_operators.errors import DataError
 from tsgen_operators.layout import Field, Precision
-from tsgen_operators.replay.cells import Converted, as_text, convert, find_decimal_mark
+from tsgen_operators.replay.cells import Converted, convert
 from tsgen_operators.replay.dates import day_order_evidence
 from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.matching import Match, Selection, Wanted
+from tsgen_operators.replay.numerals import find_decimal_mark
 from tsgen_operators.replay.reader import Block, Dialect
 from tsgen_operators.replay.sheet import Sheet
+from tsgen_operators.replay.texts import as_text
 from tsgen_operators.replay.times import TimeReader, TimeStyle
-
-_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,12 @@ class Records:
         broken = self._block.broken
         if (broken or self._faults) and not audit.first_bad_row:
             rows, why = min(self._faults, key=lambda fault: fault[0].argmax(), default=(None, str))
-            audit.first_bad_row = broken[0] if rows is None else why(int(rows.argmax()))
+            audit.first_bad_row = (
+                self._block.first_broken() if rows is None else why(int(rows.argmax()))
+            )
             if not skip:
                 raise BadRowError(audit.first_bad_row)
-        bad = len(broken) + sum(int(rows.sum()) for rows, _ in self._faults)
+        bad = broken + sum(int(rows.sum()) for rows, _ in self._faults)
         audit.counts["bad_rows_skipped"] += bad
         for name, rows in self._truncated:
             audit.counts[name] += int(np.count_nonzero(rows & self.good))
@@ -156,7 +158,7 @@ class RecordReader:
     def _decimal_mark(self, block: Block, sheet: Sheet) -> str | None:
         fields = zip(self._wanted.fields, sheet.match.fields, strict=True)
         columns = [index for f, index in fields if f.type.kind in ("integer", "float", "decimal")]
-        return find_decimal_mark(as_text(block.cells[i][:_SAMPLE], sheet.dialect) for i in columns)
+        return find_decimal_mark((block.cells[index] for index in columns), sheet.dialect)
 
     def _convert(self, block: Block, sheet: Sheet, dialect: Dialect, audit: Audit) -> Records:
         records, match = Records(block, sheet), sheet.match
@@ -204,7 +206,7 @@ def _empty(cells: pa.Array, dialect: Dialect) -> Bools:
     if cells.type != pa.string():
         return null_mask(cells)
     texts = as_text(cells, dialect)
-    empty: Bools = null_mask(texts) | (to_numpy(pc.binary_length(texts)) == 0)
+    empty: Bools = null_mask(texts) | (lengths_of(texts) == 0)
     return empty
 
 

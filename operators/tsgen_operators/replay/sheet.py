@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsgen_operators.arrays import Bools, null_mask
-from tsgen_operators.replay.cells import as_text
 from tsgen_operators.replay.csv_reader import CsvReader
 from tsgen_operators.replay.files import InputFile
 from tsgen_operators.replay.json_reader import KEY, JsonReader
 from tsgen_operators.replay.matching import Header, Match, Selection, Wanted, match
 from tsgen_operators.replay.reader import Block, Dialect, Reader
+from tsgen_operators.replay.texts import as_text
 
 
 def open_reader(
@@ -86,11 +86,9 @@ class Sheet:
             header = Header(str(file), header.names + group_names(pattern))
         if dialect.format == "keyed_json" and not selection.table:
             selection = replace(selection, table=(KEY,))
-        if not reader.is_text:
-            dialect = replace(dialect, trim=False, decimal_mark=".")
         by_position = not isinstance(reader, JsonReader)
         found = match(header, selection, wanted, by_position=by_position)
-        return cls(reader, dialect, header, found, tuple(extractions))
+        return cls(reader, reader.for_cells(dialect), header, found, tuple(extractions))
 
     def blocks(self, columns: Collection[int]) -> Generator[Block, None, None]:
         needed = {*columns, *(extraction.source for extraction in self.extractions)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -19,26 +20,21 @@ from tsgen_operators.arrays import (
 )
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.layout import TICKS_PER_SECOND, Precision, rescale
-from tsgen_operators.replay.cells import (
-    Converted,
-    as_text,
-    convert,
-    matches,
-    try_cast,
-    without_null_words,
-)
+from tsgen_operators.replay.cells import Converted, convert
 from tsgen_operators.replay.date_patterns import (
     EXCEL,
     USUAL_FORMS,
     pattern_of,
 )
-from tsgen_operators.replay.dates import each_distinct, nanos_of, read_dates
+from tsgen_operators.replay.dates import date_parts, each_distinct, nanos_of, read_dates
+from tsgen_operators.replay.numerals import cast_plain
 from tsgen_operators.replay.reader import Dialect
+from tsgen_operators.replay.texts import as_text, matches, try_cast, without_null_words
 from tsgen_operators.replay.zones import DAY, Zone
 
 _BIGINT, _DOUBLE = ColumnType("bigint"), ColumnType("double")
 _SERIAL_OF_1970, _LAST_SERIAL = 25_569, 2_958_465
-_EPOCH = r"^(?P<whole>\d{1,19})(?:[.,](?P<fraction>\d*))?$"
+_EPOCH = r"^(?P<whole>-?\d{1,19})(?:[.,](?P<fraction>\d*))?$"
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,8 @@ class TimeReader:
         if pa.types.is_timestamp(cells.type):
             moments.put_ticks(cells, cells.type.unit, on_wall_clock=not cells.type.tz)
             return self._in_ticks(moments, cells)
-        if not style.format and (ticks := self._ticks_at_once(cells)) is not None:
+        plain = not style.format and not dialect.null_values
+        if plain and (ticks := self._ticks_at_once(cells)) is not None:
             return Converted(ticks)
         if pa.types.is_floating(cells.type):
             cells = cells.cast(pa.decimal128(38, 6), safe=False)
@@ -121,7 +118,7 @@ class TimeReader:
     def _ticks_at_once(self, cells: pa.Array) -> pa.Array | None:
         """For the usual block: one cast reads it, with nothing to round or to explain."""
         unit = self._precision
-        if self._style.epochs_in == unit and (epochs := try_cast(cells, pa.int64())) is not None:
+        if self._style.epochs_in == unit and (epochs := cast_plain(cells, _BIGINT)) is not None:
             return epochs
         if cells.type != pa.string() or cells.null_count or not len(cells):
             return None
@@ -136,26 +133,32 @@ class TimeReader:
 
     def _cast(self, texts: pa.Array, moments: _Moments) -> bool:
         """Epochs, or ISO 8601 with or without a zone, if all cells have the same form."""
-        for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-            if (ticks := try_cast(texts, kind)) is not None:
-                unit = self._style.epochs_in if kind == pa.int64() else "ns"
-                moments.put_ticks(ticks, unit, on_wall_clock=kind == pa.timestamp("ns"))
+        if (ticks := cast_plain(texts, _BIGINT)) is not None:
+            moments.put_ticks(ticks, self._style.epochs_in, on_wall_clock=False)
+            return True
+        for zone in (None, "UTC"):
+            if (ticks := try_cast(texts, pa.timestamp("ns", zone))) is not None:
+                moments.put_ticks(ticks, "ns", on_wall_clock=not zone)
                 return True
         return False
 
     def _parse(self, texts: pa.Array, moments: _Moments) -> None:
-        """Regular expressions are slow, and the tables of a file tend to share their times."""
-        distinct = pc.unique(texts)
+        """Each distinct text once, as the tables of a file tend to share their times."""
+        encoded, form = texts.dictionary_encode(null_encoding="encode"), self._style.format
+        distinct, rows = encoded.dictionary, to_numpy(encoded.indices)
         found = _Moments(len(distinct))
-        for pattern in [pattern_of(self._style.format)] if self._style.format else USUAL_FORMS:
-            if not (found.known | null_mask(distinct)).all():
-                parts = pc.extract_regex(with_nulls(distinct, found.known), pattern)
-                if parts.null_count < len(parts):
-                    found.put(*read_dates(parts, self._day_first))
-        if not self._style.format:
-            self._epochs(with_nulls(distinct, found.known), found)
-            self._nows(with_nulls(distinct, found.known), found)
-        rows = to_numpy(pc.index_in(texts, distinct))
+        extract = pc.extract_regex if re.search(r"\d", form or "") else date_parts
+
+        def dates(pattern: str, texts: pa.Array, found: _Moments) -> None:
+            parts = extract(texts, pattern)
+            if parts.null_count < len(parts):
+                found.put(*read_dates(parts, self._day_first))
+
+        usual: list[Callable[[pa.Array, _Moments], None]]
+        usual = [*(partial(dates, pattern) for pattern in USUAL_FORMS), self._epochs, self._nows]
+        for read in [partial(dates, pattern_of(form))] if form else usual:
+            if (left := with_nulls(distinct, found.known)).null_count < len(left):
+                read(left, found)
         moments.put(
             found.known[rows], found.seconds[rows], found.nanos[rows], found.on_wall_clock[rows]
         )
@@ -170,7 +173,8 @@ class TimeReader:
         if self._style.unit_assumed:
             ticks = with_nulls(ticks, nanos_of(fraction) > 0)
         found.put_ticks(ticks, unit, on_wall_clock=False)
-        found.nanos += nanos_of(fraction) // TICKS_PER_SECOND[unit]
+        sign = np.where(matches(whole, "^-"), -1, 1)
+        found.nanos += sign * nanos_of(fraction) // TICKS_PER_SECOND[unit]
 
     def _nows(self, texts: pa.Array, found: _Moments) -> None:
         if self._read_now and (rows := matches(texts, "(?i)^now")).any():

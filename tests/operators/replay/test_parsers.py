@@ -6,11 +6,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.replay.cells import convert
+from tsgen_operators.replay.date_patterns import USUAL_FORMS
+from tsgen_operators.replay.dates import date_parts
 from tsgen_operators.replay.reader import Dialect
 from tsgen_operators.replay.times import TimeReader, TimeStyle
 from tsgen_operators.replay.zones import Zone
@@ -67,6 +70,24 @@ def test_dates(moments, spelling, stated):
     cells = pa.array([moment.strftime(spelling) for moment in moments])
     ticks = TimeReader(style, "us", lambda: True).read(cells, Dialect()).values.to_pylist()
     assert ticks == [(moment - EPOCH) // timedelta(microseconds=1) for moment in moments]
+
+
+def test_parts_by_shape_are_those_of_the_expression():
+    dates = [
+        "1/2/2026 8:05",
+        "12/31/26 11:59:01.5 pm +02",
+        "3/4/2027 9:10",
+        "2026年1月2日",
+        "x",
+        "",
+    ]
+    texts = pa.array(["2026-01-01", *dates, None, "Jan 31, 2026", "20260131T0800Z"])[1:]
+
+    def filled(parts):
+        return [row and {k: v for k, v in row.items() if v} for row in parts.to_pylist()]
+
+    for pattern in USUAL_FORMS:
+        assert filled(date_parts(texts, pattern)) == filled(pc.extract_regex(texts, pattern))
 
 
 @given(
