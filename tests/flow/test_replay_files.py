@@ -98,6 +98,14 @@ def test_quotes_in_text(replay):
     assert notes("'a,b'", "'it''s'") == ["a,b", "it's"]
 
 
+@pytest.mark.parametrize("block_size", range(14, 24))
+def test_a_stray_quote_before_a_cell_of_two_lines(replay, monkeypatch, block_size):
+    monkeypatch.setattr(reader, "BLOCK_SIZE", block_size)
+    text = 'ts,note\n1,5" disk\n2,"a\nb"\n3,c\n'
+    rows = replay.rows(text, "ts timestamp, note varchar(20)")
+    assert [row[2] for row in rows] == ['5" disk', "a\nb", "c"]
+
+
 def test_an_escaped_quote_far_into_the_file(replay):
     text = "ts,note\n" + "1,x\n" * 20_000 + r'2,"a \"b\" c"'
     assert replay.rows(text, "ts timestamp, note varchar(20)")[-1][2] == 'a "b" c'

@@ -43,6 +43,10 @@ class HeaderMissingError(DataError):
         self.line = line
 
 
+class _OpenQuoteError(DataError):
+    pass
+
+
 class CsvReader(Reader):
     """Arrow splits the blocks. Python's `csv` takes those with uneven rows, and finds lines.
 
@@ -93,10 +97,18 @@ class CsvReader(Reader):
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         blocks = text_blocks(self.file, self._encoding, self._lines_above, self._cut, len(columns))
         for line, data in blocks:
-            if self._may_escape and b"\\" in data:
-                self.syntax = self.syntax.with_escapes_of(data.decode())
-            slowly = partial(self._irregular, self.syntax, data, line)
-            yield self._regular(data, columns, slowly) or slowly(columns)
+            try:
+                block = self._split(data, line, columns)
+            except _OpenQuoteError:
+                # After a stray quote, a block may have been cut within a quoted cell.
+                block = self._split(data + next(blocks, (0, b""))[1], line, columns)
+            yield block
+
+    def _split(self, data: bytes, line: int, columns: Sequence[int]) -> Block:
+        if self._may_escape and b"\\" in data:
+            self.syntax = self.syntax.with_escapes_of(data.decode())
+        slowly = partial(self._irregular, self.syntax, data, line)
+        return self._regular(data, columns, slowly) or slowly(columns)
 
     def _cut(self, data: bytes) -> int:
         """After the last line break outside quotes."""
@@ -179,7 +191,7 @@ class CsvReader(Reader):
         *records, end = syntax.records(f"{data.decode()}\n{_END}", line)
         if end.cells != [_END]:
             advice = "close it, or set `quote: ''` if quotes are plain text"
-            raise DataError(f"{self.file}, line {end.line}: a quote is left open; {advice}")
+            raise _OpenQuoteError(f"{self.file}, line {end.line}: a quote is left open; {advice}")
         rows = list(filter(self._fits, records))
 
         def place(row: int) -> str:

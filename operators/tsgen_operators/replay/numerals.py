@@ -138,6 +138,6 @@ def read_exactly(texts: pa.Array, kind: ColumnType) -> tuple[pa.Array, Bools]:
         except ValueError:
             value = None
         values.append(value)
-        truncated.append(value is not None and kind.kind != "text" and value != Decimal(text))
+        truncated.append(isinstance(value, int | Decimal) and value != Decimal(text))
     rows = pc.index_in(texts, distinct)
     return pa.array(values, kind.arrow).take(rows), np.array(truncated, np.bool_)[to_numpy(rows)]
