@@ -223,6 +223,12 @@ def test_epochs_before_1970_beside_other_forms(replay):
     assert [row[1] for row in replay.rows(text, timestamp_precision="s")] == [-5000, -250, 0]
 
 
+def test_json_numbers_keep_the_digits_that_a_double_would_drop(replay):
+    text = '{"ts":1,"n":9007199254740993,"d":0.1234567890123456789}\n{"ts":2,"n":2.0,"d":1}\n'
+    rows = replay.rows(text, "ts timestamp, n bigint, d decimal(30,20)", name="d.jsonl")
+    assert rows == [("d0", 1, 2**53 + 1, Decimal("0.1234567890123456789")), ("d0", 2, 2, 1)]
+
+
 def test_nan_in_json_is_null(replay):
     rows = replay.rows('{"ts":1,"v":NaN}\n{"ts":2,"v":0.5}\n', name="d.jsonl")
     assert rows == [("d0", 1, None), ("d0", 2, 0.5)]

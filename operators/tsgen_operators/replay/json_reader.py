@@ -21,11 +21,22 @@ KEY = "key"
 """The column that holds what stands before the `=`."""
 
 _KEYED = re.compile(rb"(?m)^([^\n=]*+(?:=(?![ \t]*+\{)[^\n=]*+)*+)=[ \t]*+(\{.*)")
+_BEYOND_DOUBLE = re.compile(rb"\d[\d.]{15}")
 _SAMPLE = 2000
+
+
+class _Fraction(float):
+    """Remembers how it was written, since a double may drop digits."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_constant=_Fraction)
 _ARROW_TYPES = {
     frozenset({int}): pa.int64(),
-    frozenset({float}): pa.float64(),
-    frozenset({int, float}): pa.float64(),
+    frozenset({_Fraction}): pa.float64(),
+    frozenset({int, _Fraction}): pa.float64(),
     frozenset({bool}): pa.bool_(),
 }
 
@@ -82,6 +93,9 @@ class JsonReader(Reader):
             )
         fields = {name: self._types.get(name, pa.string()) for name in names.values()}
         schema = pa.schema({name: kind for name, kind in fields.items() if name not in keys})
+        exact = (fields[name] for index, name in names.items() if index not in self.as_floats)
+        if pa.float64() in exact and _BEYOND_DOUBLE.search(body):
+            return None
         # Arrow would take a line such as `null` for a row, or crash on it.
         if not schema or re.search(rb"\n[^{\r\n]", body) or not body.startswith(b"{"):
             return None
@@ -129,7 +143,7 @@ class JsonReader(Reader):
             return None
         try:
             # Unlike orjson, this takes NaN and integers of any size.
-            found = json.loads(keyed[2] if keyed else text)
+            found = _DECODER.decode((keyed[2] if keyed else text).decode())
         except (ValueError, RecursionError):
             return None
         if not isinstance(found, dict):
@@ -157,6 +171,8 @@ def _numbered(data: bytes, first: int) -> Iterator[tuple[int, bytes]]:
 def _as_text(value: Any) -> bytes | None:
     if value is None:
         return None
-    if not isinstance(value, str):
+    if isinstance(value, _Fraction):
+        value = value.text
+    elif not isinstance(value, str):
         value = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return str(value).encode(errors="backslashreplace")

@@ -1,7 +1,7 @@
 """What the readers of all formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,6 +56,9 @@ class Reader(ABC):
     """One name per column, which may be empty. No columns mean an empty file."""
     is_text: bool = False
     """Whether every cell is text, as someone typed or exported it."""
+
+    as_floats: Collection[int] = ()
+    """The columns that are wanted as floats, and so need no more digits than a double has."""
 
     def for_cells(self, dialect: Dialect) -> Dialect:
         """Typed values are not trimmed, and have a decimal point."""

@@ -88,6 +88,8 @@ class Sheet:
             selection = replace(selection, table=(KEY,))
         by_position = not isinstance(reader, JsonReader)
         found = match(header, selection, wanted, by_position=by_position)
+        fields_found = zip(wanted.fields, found.fields, strict=True)
+        reader.as_floats = {index for field, index in fields_found if field.type.kind == "float"}
         return cls(reader, reader.for_cells(dialect), header, found, tuple(extractions))
 
     def blocks(self, columns: Collection[int]) -> Generator[Block, None, None]:
