@@ -11,6 +11,8 @@ from tsgen_operators.errors import TsgenError
 from tsgen_operators.tally import Tally
 
 STOP_GRACE_SECONDS = 3.0
+_PORTION_SECONDS = 0.2
+_REQUEST_SECONDS_STEP = 0.002
 
 
 class Supervisor:
@@ -52,6 +54,13 @@ class Supervisor:
 
     def total(self) -> Tally:
         return Tally.merged(list(self._tallies))
+
+    def note_speed(self, rows: int, requests: int, seconds: float) -> None:
+        """A writer has sent this much. Both estimates rise in steps, so one outlier does little."""
+        wanted = rows / seconds * _PORTION_SECONDS
+        self.portion = max(1, min(wanted, 4 * max(self.portion, rows)))
+        most = 2 * self.request_seconds + _REQUEST_SECONDS_STEP
+        self.request_seconds = min(seconds / max(requests, 1), most)
 
     @property
     def known_origin(self) -> float | None:

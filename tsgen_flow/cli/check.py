@@ -42,9 +42,10 @@ def _describe(step: WriteStep, context: Context) -> list[str]:
     spread = f" in {len(tables):,} tables" if tables else ""
     paced = ", paced" if schedules(step, context) else ""
     fields = f"{len(layout.columns) + 1} columns, {len(layout.tags)} tags"
+    writers = pipeline.writers_in_use
     lines = [
         f"{amount}{spread} of {layout.name}: {fields}",
-        f"to {pipeline.target}, {pipeline.writers} writer{'s' * (pipeline.writers > 1)}{paced}",
+        f"to {pipeline.target}, {writers} writer{'s' * (writers > 1)}{paced}",
     ]
     if times:
         until = "onwards" if times[1] is None else f"to {_date(times[1], layout.precision)}"

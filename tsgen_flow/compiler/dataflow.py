@@ -53,6 +53,11 @@ class Pipeline:
     def lanes(self) -> int:
         return self.dataset.lane_count(self.writers)
 
+    @property
+    def writers_in_use(self) -> int:
+        """Fewer than `writers` where there are fewer tables."""
+        return self.lanes * self.dataset.writers_per_lane(self.writers)
+
     def dataflow(self, supervisor: Supervisor, share: slice = slice(None)) -> "Dataflow":
         """Of all lanes, or of a `share` of them."""
         # bytewax takes a while to import, and `check` and `preview` do without it.

@@ -60,7 +60,7 @@ class Deployment(DeferringSupervisor):
         pipeline = (
             self._follow(self._hosts) if self._hosts and self._hosts.process_id else self._lead()
         )
-        self._run.writers = pipeline.writers
+        self._run.writers = pipeline.writers_in_use
         self._run.started, self._cpu_at_start = time.monotonic(), time.process_time()
         for link in self._links:
             threading.Thread(target=self._await_stop, args=[link], daemon=True).start()

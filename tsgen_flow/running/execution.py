@@ -48,7 +48,7 @@ class Executor:
         run.endless = is_endless(step.schema) and not step.options.duration
         facts = writing.prepare(step, dataset, setting)
         pipeline = Pipeline.of(step, dataset, state.context, facts)
-        run.writers = pipeline.lanes * dataset.writers_per_lane(pipeline.writers)
+        run.writers = pipeline.writers_in_use
         with writing.watch(step, dataset, setting) as wrap:
             self._write(run, pipeline.wrapped(wrap), facts)
 

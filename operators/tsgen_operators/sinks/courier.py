@@ -22,7 +22,6 @@ _QUEUED_CHUNKS = 2
 # Rows with a time of their own come in small chunks, and should not wait for another writer.
 _QUEUED_TIMED_CHUNKS = 64
 _QUEUED_WINDOWS = 8
-_PORTION_SECONDS = 0.2
 _FIRST_PORTION = 64
 
 
@@ -144,13 +143,7 @@ class Courier(Generic[R]):
             began = time.perf_counter()
             self._delivery.send(parcels.pop())
             busy += time.perf_counter() - began
-        supervisor = self._seat.supervisor
-        supervisor.request_seconds = min(
-            busy / max(count, 1), 2 * supervisor.request_seconds + 0.002
-        )
-        supervisor.portion = max(
-            1, min(4 * max(supervisor.portion, rows), rows / busy * _PORTION_SECONDS)
-        )
+        self._seat.supervisor.note_speed(rows, count, busy)
 
     def _flush(self) -> None:
         self._delivery.flush()
