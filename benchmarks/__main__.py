@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import peer, solo, survey
+from benchmarks import peer, solo, sources, survey
 from benchmarks.chart import ratio_chart
 from benchmarks.measuring import Config
 from benchmarks.pacing import pacing
@@ -18,10 +18,12 @@ _WITHOUT_PEER: dict[str, Callable[[Namespace], Config]] = {
     "14": solo.start_up,
     "15": solo.memory,
     "16": pacing,
-    "17": solo.ingest,
+    "17": sources.ingest,
     "18": solo.checkpoints,
     "19": survey.shapes,
     "20": survey.interfaces,
+    "21": sources.sources,
+    "22": survey.growth,
 }
 
 

@@ -48,7 +48,7 @@ def held(rate: int, options: Config) -> Config:
     tenth = len(times) // 10
     return {
         "rows": len(times),
-        "rate error %": round(((len(times) - 1) / (times[-1] - times[0]) / rate - 1) * 100, 3),
+        "rate error %": round(((len(times) - 1) / float(times[-1] - times[0]) / rate - 1) * 100, 3),
         "p99 lateness ms": round(float(np.percentile(lateness, 99)), 1),
         "drift ms": round(float(np.median(lateness[-tenth:]) - np.median(lateness[:tenth])), 1),
         "MB": round(usage.peak_megabytes),

@@ -1,10 +1,7 @@
-"""The workloads that have no peer: 11 to 15, 17 and 18."""
+"""The workloads that have no peer: 11 to 15, and 18."""
 
-import json
 import sys
 import tempfile
-import threading
-import time
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +9,7 @@ from statistics import median
 
 from benchmarks import servers
 from benchmarks.measuring import CLI, Config, Usage, measure, one_step
+from benchmarks.sources import recorded
 
 _READ_CSV = (
     "import pyarrow.csv, sys; sum(len(batch) for batch in pyarrow.csv.open_csv(sys.argv[1]))"
@@ -39,14 +37,8 @@ def generation(flags: Namespace) -> Config:
 
 def _replay(folder: str, rows: float) -> tuple[Path, Config]:
     """A CSV file of the standard rows, and the config that replays it."""
-    path = Path(folder) / f"{int(rows)}.csv"
-    measure(CLI, one_step("file/write", {"path": str(path)}, rows=int(rows)))
-    kinds = {"ts": "timestamp", "current": "float", "voltage": "int", "phase": "float"}
-    schema = {
-        "from_csv": {"columns": {"file_path": str(path), "tbname_index": 0, "timestamp_index": 1}},
-        "columns": [{"name": name, "type": kind} for name, kind in kinds.items()],
-    }
-    return path, _null(1) | {"schema": schema}
+    schema = recorded(Path(folder), "csv", rows)
+    return Path(schema["from_csv"]["columns"]["file_path"]), _null(1) | {"schema": schema}
 
 
 def csv_replay(flags: Namespace) -> Config:
@@ -103,30 +95,6 @@ def memory(flags: Namespace) -> Config:
         for name, (run, rows) in runs.items()
     }
     return peaks | {"MQTT, a million tables, MB": round(to_mqtt(5e6, 1_000_000))}
-
-
-def ingest(flags: Namespace) -> Config:
-    rate, seconds = 40_000, 12
-    with servers.mosquitto() as broker, tempfile.TemporaryDirectory() as folder:
-        pace = {"qos": 1, "topic": "in", "rate": {"rows_per_second": rate}}
-        publishing = one_step("mqtt/publish", pace, rows=rate * seconds) | broker.blocks
-
-        def publish() -> None:
-            time.sleep(1.5)
-            measure(CLI, publishing)
-
-        publisher = threading.Thread(target=publish)
-        publisher.start()
-        schema = {"from_mqtt": {"topic": "in", "qos": 1, "tbname": "g{groupid}"}}
-        config = _null(1, duration=seconds + 6) | {"schema": schema} | broker.blocks
-        usage = measure((*CLI, "--summary", "summary.json"), config, Path(folder))
-        publisher.join()
-        rows = json.loads((Path(folder) / "summary.json").read_text())["steps"][0]["rows_delivered"]
-    return {
-        "published": rate * seconds,
-        "stored": rows,
-        "messages/CPU-s": round(rows / usage.cpu_seconds),
-    }
 
 
 def checkpoints(flags: Namespace) -> Config:

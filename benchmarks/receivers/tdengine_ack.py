@@ -89,7 +89,7 @@ class Server(socketserver.ThreadingTCPServer):
             return self._fields.get(names[1], [])
         elif sql.startswith("SELECT TAGS TBNAME"):
             return [[name] for name in self._children.get(names[1], ())]
-        elif "ins_tables" in sql:
+        elif sql.startswith("SELECT table_name FROM"):
             return [[name] for name in self._fields]
         elif "ins_databases" in sql:
             precision = self._precisions.get(sql.split("'")[1])
