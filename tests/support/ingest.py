@@ -28,8 +28,10 @@ def publish(broker, messages, topic="in/a", qos=1, retain=False):
 
 
 def start_ingest(cli, config, *arguments, env=None):
-    """Returns once it has subscribed."""
-    started = cli.start(config, *arguments, env=env)
+    return wait_until_subscribed(cli.start(config, *arguments, env=env))
+
+
+def wait_until_subscribed(started):
     wait_until(lambda: "subscribed to" in started.stderr or started.process.poll() is not None)
     assert started.process.poll() is None, started.stderr
     return started
