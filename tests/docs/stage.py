@@ -166,6 +166,9 @@ class Stage:
             if place[0] != "null/write":
                 assert self.held(writers[place], count, stdout) == count, place
 
+    def drop_database(self, step):
+        self._fixture("adapter").query(f"DROP DATABASE `{step.connection.dsn.database}`")
+
     def held(self, step, at_least=0, stdout=""):
         """The rows or messages that a step's target has."""
         place = _place_of(step)

@@ -85,7 +85,7 @@ def run_command(stage, cli, words):
 
 
 def run_under_bytewax(stage, cli, page, words):
-    """Its config.yaml is the page's first example. Returns the rows that the target now has."""
+    """Its config.yaml is the page's first example."""
     path = cli.write(blocks(page, "yaml")[0])
     document = loading.from_file(path)
     for setting in stage.settings(path):
@@ -93,7 +93,8 @@ def run_under_bytewax(stage, cli, page, words):
     stage.admit(plan := load_plan(cli.write(document.data)))
     result = cli.python(*words).wait()
     assert result.status == 0, result.stderr
-    return stage.held(plan.steps[-1])
+    assert stage.held(plan.steps[-1]) == TABLES * ROWS
+    stage.drop_database(plan.steps[-1])
 
 
 @pytest.mark.parametrize(("page", "text"), list(examples("yaml")))
@@ -112,7 +113,6 @@ def test_configs(stage, cli, capfd, monkeypatch, path):
 
 @pytest.mark.parametrize(("page", "text"), list(examples("sh")))
 def test_shell(stage, cli, monkeypatch, page, text):
-    held = 0
     for command in re.split(r"\n| && ", text.strip()):
         if any(re.search(pattern, command) for pattern in NOT_RUN):
             continue
@@ -123,8 +123,7 @@ def test_shell(stage, cli, monkeypatch, page, text):
                 name, value = words.pop(0).split("=", 1)
                 environment.setenv(name, influxdb.TOKEN if value == "..." else value)
             if words[:3] == ["python", "-m", "bytewax.run"]:
-                before, held = held, run_under_bytewax(stage, cli, page, words[1:])
-                assert held == before + TABLES * ROWS
+                run_under_bytewax(stage, cli, page, words[1:])
                 continue
             assert words[0] == "tsgen-flow", "teach this test the command, or add it to NOT_RUN"
             printed = run_command(stage, cli, words[1:])
