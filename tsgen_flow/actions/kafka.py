@@ -25,7 +25,7 @@ _SERVER = re.compile(r"(?P<scheme>\w+://)?(?P<host>\[[\w:.%]+\]|[\w.-]+)(?::(?P<
 
 
 def _servers(text: str) -> str:
-    servers = re.split(r"[,\s]+", text.strip(", "))
+    servers = text.replace(",", " ").split() or [""]
     for server in servers:
         parts = _SERVER.fullmatch(server)
         if not parts or not 0 < int(parts["port"] or 9092) < 65536:

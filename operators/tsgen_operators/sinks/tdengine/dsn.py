@@ -46,6 +46,8 @@ class Dsn:
         scheme = match["scheme"].lower()
         if scheme not in _TRANSPORTS:
             raise ValueError(f"the scheme must be one of {', '.join(_TRANSPORTS)}")
+        if "?token=" in (match["login"] or ""):
+            raise ValueError("write an @ in the token as %40")
         key, _, token = (match["query"] or "token=").partition("=")
         if key != "token" or "&" in token or (token and scheme == "taos"):
             raise ValueError("the only parameter is ?token=..., and taos:// takes none")
