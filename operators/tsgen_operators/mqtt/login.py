@@ -29,6 +29,8 @@ _HINTS = {
     0x87: "; check user and password",
 }
 _SCHEME_HINT = "check the URI's scheme and port"
+_NOT_MQTT = f"the answer to the login is not MQTT; {_SCHEME_HINT}"
+_NOT_WEBSOCKET = f"the WebSocket handshake failed; {_SCHEME_HINT}, and its path"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def connect(
         stream = _send_connect(broker, client_id, timeout, properties or {})
     except OSError as error:
         raise _connect_failure(error, timeout) from None
+    except (IndexError, UnicodeDecodeError):  # paho, at a header that it cannot take apart
+        raise ConnectionLostError(_NOT_WEBSOCKET) from None
     except UnicodeError:
         raise TargetError("cannot connect: this is not a valid host name") from None
     try:
@@ -117,7 +121,7 @@ def _connect_failure(error: OSError, timeout: float) -> TargetError:
     if isinstance(error, TimeoutError):
         return ConnectionLostError(f"cannot connect: no answer within {timeout:g} s")
     if isinstance(error, paho.WebsocketConnectionError):
-        return ConnectionLostError(f"the WebSocket handshake failed; {_SCHEME_HINT}, and its path")
+        return ConnectionLostError(_NOT_WEBSOCKET)
     if isinstance(error, ssl.SSLError | ConnectionResetError):
         return ConnectionLostError(f"the handshake failed: {cause_of(error)}; {_SCHEME_HINT}")
     if error.errno in (errno.EMFILE, errno.ENFILE):
@@ -142,8 +146,10 @@ def _read_connack(
             data += stream.read()
         except ConnectionLostError:
             raise ConnectionLostError(_closed_at_login(broker)) from None
-        if data[:1] not in (b"", b"\x20") or data[1:2] in (b"\x00", b"\x01"):
-            raise TargetError(f"the answer to the login is not MQTT; {_SCHEME_HINT}")
+        if data[:1] not in (b"", b"\x20"):
+            raise TargetError(_NOT_MQTT)
+    if span[1] - span[0] < 2:
+        raise TargetError(_NOT_MQTT)
     return data[span[0] : span[1]], data[span[1] :]
 
 
