@@ -36,7 +36,9 @@ def block_size(header: bytes) -> int:
 
 def decode_block(block: memoryview) -> list[pa.Array]:
     """Timestamps come as integers, geometries as WKB, and decimals with a scale of 0."""
+    _require(len(block) >= _HEADER_BYTES)
     rows, count = struct.unpack_from("<ii", block, 8)
+    _require(rows >= 0 and count > 0 and _HEADER_BYTES + 9 * count <= len(block))
     codes = block[_HEADER_BYTES : _HEADER_BYTES + 5 * count : 5]
     sizes = struct.unpack_from(f"<{count}i", block, _HEADER_BYTES + 5 * count)
     rest = np.frombuffer(block, np.uint8, offset=_HEADER_BYTES + 9 * count)
@@ -46,6 +48,7 @@ def decode_block(block: memoryview) -> list[pa.Array]:
             raise TargetError(f"the result has a column of the unknown type {code}")
         name = _TYPE_NAMES[code]
         index_size = 4 * rows if name in _VARIABLE else (rows + 7) // 8
+        _require(0 <= size <= len(rest) - index_size)
         index, data = rest[:index_size], rest[index_size : index_size + size]
         if name in _VARIABLE:
             columns.append(_variable(name, index.view("<i4"), data))
@@ -55,12 +58,20 @@ def decode_block(block: memoryview) -> list[pa.Array]:
     return columns
 
 
+def _require(condition: bool | np.bool_) -> None:
+    """Arrow trusts the offsets and lengths that it is given, and would read outside the block."""
+    if not condition:
+        raise TargetError("the server sent a malformed block of results")
+
+
 def _fixed(code: int, nulls: Bools, data: AnyArray) -> pa.Array:
     name = _TYPE_NAMES[code]
     kind = pa.decimal128(38) if name == "decimal" else ColumnType(name).arrow
     if not len(data):
         return pa.nulls(len(nulls), kind)
-    data = data.copy()  # aligns it
+    width = 8 if code == DECIMAL64 else max(kind.bit_width // 8, 1)
+    _require(len(data) >= width * len(nulls))
+    data = data[: width * len(nulls)].copy()  # aligns it
     if name != "decimal":
         return with_nulls(from_numpy(data.view(ColumnType(name).dtype)), nulls)
     if code == DECIMAL64:
@@ -72,17 +83,29 @@ def _fixed(code: int, nulls: Bools, data: AnyArray) -> pa.Array:
 def _variable(name: str, offsets: Ints, data: AnyArray) -> pa.Array:
     nulls = offsets < 0
     # Rows may share a value, as they do for a tag.
-    starts, places = np.unique(offsets[~nulls], return_inverse=True)
+    starts, places = np.unique(offsets[~nulls].astype(np.int64), return_inverse=True)
+    _require((starts + 2 <= len(data)).all())
     lengths = data[starts] | data[starts + 1].astype(np.int32) << 8
     bounds = np.stack([starts + 2, starts + 2 + lengths], axis=1).reshape(-1)
-    values_and_gaps = from_offsets(data, np.append(bounds, len(data)))
-    values = values_and_gaps.take(from_numpy(np.arange(0, len(bounds), 2)))
+    bounds = np.append(bounds, len(data))
+    _require((np.diff(bounds) >= 0).all())
+    values = from_offsets(data, bounds).take(from_numpy(np.arange(0, 2 * len(starts), 2)))
     if name == "nchar":
+        _require(not (lengths % 4).any())
         values = _from_utf32(values)
+    if name not in ("varbinary", "geometry"):
+        values = _as_text(values)
     indices = np.zeros(len(offsets), np.int64)
     indices[~nulls] = places
-    values = pc.take(values, with_nulls(from_numpy(indices), nulls))
-    return values if name in ("varbinary", "geometry") else values.view(pa.string())
+    return pc.take(values, with_nulls(from_numpy(indices), nulls))
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowInvalid:
+        # The server lets other clients store any bytes in a varchar.
+        return pa.array([value.decode(errors="replace") for value in values.to_pylist()])
 
 
 def _from_utf32(values: pa.Array) -> pa.Array:

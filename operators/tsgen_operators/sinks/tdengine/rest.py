@@ -18,11 +18,13 @@ from tsgen_operators.sinks.tdengine.session import Parts, Session
 
 # HTTP has no pings, and a proxy may drop an idle connection unannounced.
 _IDLE_SECONDS = 4.0
+_FOREIGN = "the answer is not taosAdapter's; check the port"
 
 
 class RestSession(Session):
     def __init__(self, dsn: Dsn, database: str, timeout: float) -> None:
         self._timeout = timeout
+        self._token = dsn.token
         self._path = f"/rest/sql/{quote(database, safe='')}".rstrip("/")
         self._path += f"?{token_query(dsn)}" if dsn.token else ""
         login = base64.b64encode(f"{dsn.user}:{dsn.password}".encode()).decode()
@@ -42,16 +44,39 @@ class RestSession(Session):
             raise
 
     def execute(self, sql: Parts) -> int:
-        return int(self._post(b"".join(sql))[0][0])
+        match self._post(b"".join(sql)):
+            case [[affected, *_], *_] if type(affected) is int:
+                return affected
+        raise TargetError(_FOREIGN)
 
     def query(self, sql: str) -> Iterator[list[pa.Array]]:
         if rows := self._post(sql.encode()):
-            yield [pa.array(column) for column in zip(*rows, strict=True)]
+            try:
+                columns = [pa.array(column) for column in zip(*rows, strict=True)]
+            except (TypeError, ValueError, OverflowError):
+                raise TargetError(_FOREIGN) from None
+            yield columns
 
     def close(self) -> None:
         self._http.close()
 
-    def _post(self, sql: bytes) -> list[list[Any]]:
+    def _post(self, sql: bytes) -> list[Any]:
+        status, body = self._exchange(sql)
+        try:
+            reply = orjson.loads(body)
+        except orjson.JSONDecodeError:
+            raise http_error(status) from None
+        if status in (401, 403, 429, 502, 503, 504):
+            raise http_error(status)
+        match reply:
+            case {"code": 0, "data": list(rows)}:
+                return rows
+            case {"code": int(code)} if code:
+                said = str(reply.get("desc") or "")
+                raise server_error(code, said.replace(self._token, "***") if self._token else said)
+        raise TargetError(_FOREIGN) if status == 200 else http_error(status)
+
+    def _exchange(self, sql: bytes) -> tuple[int, bytes]:
         if time.monotonic() - self._used_at > _IDLE_SECONDS:
             self._http.close()
         try:
@@ -59,19 +84,8 @@ class RestSession(Session):
                 self._http.request("POST", self._path, sql, self._headers)
                 response = self._http.getresponse()
                 body = response.read()
-        except http.client.HTTPException:
+        # The last two come of an absurd length, which http.client allocates before reading.
+        except (http.client.HTTPException, MemoryError, OverflowError):
             raise ConnectionLostError("no whole HTTP answer; check the port and scheme") from None
         self._used_at = time.monotonic()
-        try:
-            reply = orjson.loads(body)
-            code = reply["code"]
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            raise http_error(response.status) from None
-        if response.status in (401, 403, 429, 502, 503, 504):
-            raise http_error(response.status)
-        if code:
-            raise server_error(code, reply.get("desc", ""))
-        if "data" not in reply:
-            raise TargetError("the answer is not taosAdapter's; check the port")
-        rows: list[list[Any]] = reply["data"]
-        return rows
+        return response.status, body
