@@ -6,8 +6,9 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from tsgen_operators.blame import blaming
 from tsgen_operators.dataset import Lane
-from tsgen_operators.errors import TargetError, TransientError
+from tsgen_operators.errors import TransientError
 from tsgen_operators.ingest.packets import Publishes
 from tsgen_operators.ingest.subscriber import Subscriber, Subscription
 from tsgen_operators.sinks.target import FailurePolicy
@@ -80,10 +81,8 @@ class Inbox:
         self._unacknowledged: deque[Batch] = deque()
         self._connection = 0
         self._closing = threading.Event()
-        try:
+        with blaming(subscription):
             self._subscriber = Subscriber(subscription, policy.timeout)
-        except TargetError as error:
-            raise type(error)(f"{subscription}: {error}") from None
         log.info("%s: subscribed to %s", subscription, subscription.topic_filter)
         self._thread = threading.Thread(target=self._work, name="inbox", daemon=True)
         self._thread.start()
@@ -99,19 +98,21 @@ class Inbox:
 
     def _work(self) -> None:
         try:
-            while not self._finished():
-                try:
-                    self._serve()
-                except TransientError as error:
-                    if not self._reconnect(error):
-                        return
-            self._acknowledge()
-        except TargetError as error:
-            self._supervisor.fail(type(error)(f"{self._subscription}: {error}"))
+            with blaming(self._subscription):
+                self._serve_until_finished()
         except Exception as error:
             self._supervisor.fail(error)
         finally:
             self._subscriber.close()
+
+    def _serve_until_finished(self) -> None:
+        while not self._finished():
+            try:
+                self._serve()
+            except TransientError as error:
+                if not self._reconnect(error):
+                    return
+        self._acknowledge()
 
     def _finished(self) -> bool:
         if not self._closing.is_set():

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 
+from tsgen_operators.blame import blaming
 from tsgen_operators.errors import TargetError, TransientError
 from tsgen_operators.ingest.limits import Limits
 from tsgen_operators.layout import Layout, rescale
@@ -22,11 +23,8 @@ def find_limits(
     dsn: Dsn, timeout: float, layout: Layout, names: re.Pattern[str], *, on_arrival: bool
 ) -> Limits:
     """`names` matches the tables that messages can name."""
-    try:
-        with connect(dsn, timeout) as session:
-            return _limits(session, dsn.database, layout, names, on_arrival)
-    except TargetError as error:
-        raise type(error)(f"{target_name(dsn)}: {error}") from None
+    with blaming(target_name(dsn)), connect(dsn, timeout) as session:
+        return _limits(session, dsn.database, layout, names, on_arrival)
 
 
 def _limits(

@@ -4,7 +4,7 @@ import uuid
 
 import numpy as np
 
-from tsgen_operators.errors import TargetError
+from tsgen_operators.blame import blaming
 from tsgen_operators.ingest.subscriber import Subscriber, Subscription
 from tsgen_operators.mqtt.broker import Broker
 from tsgen_operators.observe.observer import Listener
@@ -20,22 +20,18 @@ class MqttListener(Listener):
     def __init__(self, broker: Broker, topic_filter: str, qos: int, timeout: float) -> None:
         self._broker = broker
         client_id = f"observer-{uuid.uuid4().hex[:12]}"
-        try:
+        with blaming(broker):
             self._subscriber = Subscriber(
                 Subscription(broker, client_id, topic_filter, min(qos, 1)), timeout
             )
-        except TargetError as error:
-            raise type(error)(f"{broker}: {error}") from None
 
     def receive(self, wait: float) -> list[bytes]:
-        try:
+        with blaming(self._broker):
             messages = self._subscriber.receive(wait)
             self.waited = self._subscriber.waited
             if not messages:
                 return []
             self._subscriber.acknowledge(messages)
-        except TargetError as error:
-            raise type(error)(f"{self._broker}: {error}") from None
         payloads = messages.payloads
         if messages.retained.any():
             # The flag marks only what the broker held before this subscription.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
-from tsgen_operators.errors import TargetError
+from tsgen_operators.blame import blaming
 from tsgen_operators.observe.ledger import Ledger, Sightings
 from tsgen_operators.observe.target import ObservedTarget
 from tsgen_operators.sinks.target import Target
@@ -71,7 +71,8 @@ class Observer:
         if error := next(filter(None, (future.exception() for future in futures)), None):
             for listener in self._listeners:
                 listener.close()
-            raise _named(error)
+            with blaming("observe"):
+                raise error
         self.tally.counts.update({f"observed_{outcome}": 0 for outcome in _OUTCOMES})
         for number in range(len(self._listeners)):
             self._start(self._receive, number)
@@ -90,9 +91,10 @@ class Observer:
     def _start(self, work: Callable[..., None], *arguments: int) -> None:
         def guarded() -> None:
             try:
-                work(*arguments)
+                with blaming("observe"):
+                    work(*arguments)
             except Exception as error:
-                self._supervisor.fail(_named(error))
+                self._supervisor.fail(error)
 
         self._threads.append(threading.Thread(target=guarded, name="observer", daemon=True))
         self._threads[-1].start()
@@ -144,7 +146,3 @@ class Observer:
             )
         if unchecked := counts["observed_unchecked"]:
             log.warning("observe: could not wait for %s messages", f"{unchecked:,}")
-
-
-def _named(error: BaseException) -> BaseException:
-    return type(error)(f"observe: {error}") if isinstance(error, TargetError) else error

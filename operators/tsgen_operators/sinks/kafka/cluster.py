@@ -39,6 +39,9 @@ class Cluster:
     def __str__(self) -> str:
         return f"Kafka at {self.bootstrap_servers}"
 
+    def name_of(self, topic: str) -> str:
+        return f"{self}, topic {topic}"
+
     def client_properties(self, name: str | int) -> dict[str, str]:
         own = {usual_name(name): value for name, value in self.properties.items()}
         client_id = f"{self.client_id}-{name}"

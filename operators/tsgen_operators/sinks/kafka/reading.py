@@ -2,25 +2,21 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 
 import pyarrow as pa
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 
-from tsgen_operators.errors import TargetError
-from tsgen_operators.sinks.kafka.client import Client
+from tsgen_operators.blame import blaming
 from tsgen_operators.sinks.kafka.cluster import Cluster
+from tsgen_operators.sinks.kafka.consumer import TopicConsumer
 
 _BATCH_BYTES = 4 << 20
 _BATCH_MESSAGES = 10_000
 _POLL_SECONDS = 0.05
-_READER = {
-    # The client insists on a group, but assigning partitions never joins it.
-    "group.id": "tsgen-flow",
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
+_TUNING = {
     "enable.partition.eof": True,
     "allow.auto.create.topics": False,
-    "auto.offset.reset": "earliest",
     "queued.max.messages.kbytes": 16 << 10,
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 50,
@@ -29,36 +25,29 @@ _READER = {
 
 def read_values(cluster: Cluster, topic: str, timeout: float = 30.0) -> Iterator[pa.Array]:
     """Every message's value up to the topic's present end. A message without one is empty."""
-    try:
-        client = Client(Consumer, cluster, {**cluster.client_properties("reader"), **_READER})
+    with (
+        blaming(cluster.name_of(topic)),
+        closing(TopicConsumer(cluster, topic, "reader", _TUNING)) as consumer,
+    ):
         try:
-            yield from _read(client, topic, timeout)
+            yield from _read(consumer, timeout)
         except KafkaException as error:
-            raise client.failure(error.args[0]) from None
-        finally:
-            client.handle.close()
-    except TargetError as error:
-        raise type(error)(f"{cluster}, topic {topic}: {error}") from None
+            raise consumer.failure(error.args[0]) from None
 
 
-def _read(client: Client[Consumer], topic: str, timeout: float) -> Iterator[pa.Array]:
-    consumer = client.handle
-    ends = {}
-    for partition in client.partitions(topic, timeout):
-        first, end = consumer.get_watermark_offsets(TopicPartition(topic, partition), timeout)
-        if end > first:
-            ends[partition] = end
-    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in ends])
+def _read(consumer: TopicConsumer, timeout: float) -> Iterator[pa.Array]:
+    ends = {number: held.stop for number, held in consumer.extents(timeout).items() if held}
+    consumer.start_at(dict.fromkeys(ends, OFFSET_BEGINNING))
     deadline, count, largest = time.monotonic() + timeout, 16, 1
     while ends:
-        messages = consumer.consume(count, _POLL_SECONDS)
+        messages = consumer.handle.consume(count, _POLL_SECONDS)
         if not messages and time.monotonic() > deadline:
-            raise client.silence(timeout)
+            raise consumer.silence(timeout)
         values = []
         for message in messages:
             number, offset, error = message.partition(), message.offset(), message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
-                raise client.failure(error)
+                raise consumer.failure(error)
             if number is None or offset is None or number not in ends:
                 continue
             if not error and offset < ends[number]:

@@ -34,7 +34,7 @@ class KafkaTarget(Target[KafkaRequest]):
         self._ready = threading.Event()
 
     def __str__(self) -> str:
-        return f"{self._cluster}, topic {self._topic}"
+        return self._cluster.name_of(self._topic)
 
     def encode(self, chunk: Chunk) -> Iterator[KafkaRequest]:
         messages = self._values.encode(chunk)
