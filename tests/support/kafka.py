@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import uuid
@@ -20,7 +19,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.cli import ROOT, wait_until
-from tests.support.mosquitto import free_ports
+from tests.support.processes import ServerProcess, free_addresses
 
 USER, PASSWORD = "writer", "k4fka-s3cret"
 _POM = Path(__file__).parent / "data" / "kafka-pom.xml"
@@ -35,7 +34,7 @@ sys.stdin.read()
 """
 
 
-class _Kafka:
+class _Kafka(ServerProcess):
     """A process that speaks Kafka at `address`, and an ordinary consumer to read it with."""
 
     def block(self, **keys):
@@ -74,16 +73,6 @@ class _Kafka:
 
     def records(self, topic):
         return [json.loads(message.value()) for message in self.read(topic)]
-
-    def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def resume(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
 
     def __enter__(self):
         return self
@@ -127,8 +116,7 @@ class KafkaBroker(_Kafka):
     def __init__(self, folder):
         self.folder = Path(folder)
         self.ca_file = self.folder / "server.pem"
-        addresses = [f"127.0.0.1:{port}" for port in free_ports(3)]
-        self.address, self.secure_address, self._controller = addresses
+        self.address, self.secure_address, self._controller = free_addresses(3)
         self._jars = kafka_jars()
         self._configure()
         user = f"SCRAM-SHA-256=[name={USER},password={PASSWORD}]"

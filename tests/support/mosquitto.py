@@ -4,7 +4,6 @@ import getpass
 import json
 import os
 import shutil
-import signal
 import subprocess
 import threading
 import uuid
@@ -13,6 +12,7 @@ import pytest
 from paho.mqtt import client as paho
 
 from tests.support.cli import wait_until
+from tests.support.processes import ServerProcess
 from tsgen_flow.running.process import free_ports
 
 USER, PASSWORD = "root", "taosdata"
@@ -69,7 +69,7 @@ class Subscriber:
         self.client.loop_stop()
 
 
-class Mosquitto:
+class Mosquitto(ServerProcess):
     """Takes only USER and PASSWORD. `settings` are further lines of mosquitto.conf."""
 
     def __init__(self, folder, certificates, *settings, listeners=("tcp",)):
@@ -150,16 +150,6 @@ class Mosquitto:
     def start(self):
         """Start again on the same ports."""
         assert self._launch(), self.log
-
-    def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def resume(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
 
     def stop(self):
         """Shut down in order, which saves the sessions under `persistence true`."""

@@ -1,13 +1,28 @@
-"""Watching and killing the processes of a run."""
+"""Watching, pausing and killing the processes of a run, and of the servers it writes to."""
 
 import random
 import re
+import signal
 import time
 
 import psutil
 
 from tests.support.cli import wait_until
 from tsgen_flow.running.process import free_ports
+
+
+class ServerProcess:
+    """A server that runs as `self.process`."""
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
 
 
 def free_addresses(count):
