@@ -8,11 +8,13 @@ import pyarrow as pa
 from pydantic import AfterValidator, SecretStr, ValidationError, WithJsonSchema, field_validator
 from pydantic_core import InitErrorDetails
 
+from tsgen_flow.actions.base import Setting
 from tsgen_flow.actions.observing import ObservableAction
 from tsgen_flow.config.block import OptionError, Scalar, option
 from tsgen_flow.config.connection import Connection, Overrides
 from tsgen_flow.config.observe import ObservableOptions
 from tsgen_flow.step import Context, Facts, Step
+from tsgen_operators.dataset import Dataset
 from tsgen_operators.encode.messages import MessageFormat
 from tsgen_operators.layout import Layout
 from tsgen_operators.observe.observer import Listener
@@ -144,11 +146,21 @@ class Produce(ObservableAction[ProduceOptions, Kafka]):
         if is_true(properties.get("enable.idempotence")) and properties["acks"] in ("0", "1"):
             yield OptionError("acks", "enable.idempotence in rdkafka_options needs `acks: all`")
 
+    def prepare(self, step: ProduceStep, dataset: Dataset, setting: Setting) -> Facts:
+        if not step.schema.from_mqtt:
+            return {}
+        from tsgen_operators.sinks.kafka.admin import largest_batch
+
+        timeout = step.options.failure_handling.timeout
+        return {"largest_batch": largest_batch(_cluster(step), _topic_of(step), timeout)}
+
     def target(
         self, step: ProduceStep, layout: Layout, context: Context, facts: Facts
     ) -> Target[Any]:
         values, keys = self.message_format(step, layout), _keys(step.options, layout)
-        return KafkaTarget(_cluster(step), _topic_of(step), values, keys)
+        return KafkaTarget(
+            _cluster(step), _topic_of(step), values, keys, facts.get("largest_batch")
+        )
 
     def unconfirmed(self, step: ProduceStep) -> OptionError | None:
         is_confirmed = _cluster(step).properties["acks"] != "0"

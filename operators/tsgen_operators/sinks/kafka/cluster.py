@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+MAX_BYTES = 1_000_000
+"""librdkafka's default for both message.max.bytes and batch.size."""
 
 # librdkafka knows these properties by two names, and whichever is set last would win.
 _ALIASES = {
@@ -49,7 +53,7 @@ class Cluster:
 
     def producer_properties(self, writer: int, writers: int) -> dict[str, str]:
         own = self.client_properties(writer)
-        largest_kbytes = int(own.get("message.max.bytes", 1_000_000)) >> 10
+        largest_kbytes = int(own.get("message.max.bytes", MAX_BYTES)) >> 10
         sharing = -(-writers // _FULL_QUEUES)
         presets = {
             "partitioner": "murmur2_random",
@@ -63,6 +67,11 @@ class Cluster:
             # With more, a batch that is sent again lands behind its successors.
             presets["max.in.flight"] = 1
         return {name: str(value) for name, value in presets.items()} | own
+
+    def with_batches_within(self, limit: int) -> Self:
+        """A broker refuses a batch above the topic's limit, however small its messages are."""
+        size = min(int(self.properties.get("batch.size", MAX_BYTES)), limit)
+        return replace(self, properties={**self.properties, "batch.size": str(size)})
 
     def without_secrets(self, message: str) -> str:
         for name, value in self.properties.items():

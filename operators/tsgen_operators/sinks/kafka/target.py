@@ -13,6 +13,7 @@ from tsgen_operators.encode.splitting import split_spans, stream_spans
 from tsgen_operators.sinks.kafka.cluster import Cluster
 from tsgen_operators.sinks.kafka.keys import KeyFormat
 from tsgen_operators.sinks.kafka.request import KafkaRequest
+from tsgen_operators.sinks.kafka.sizes import SizeLimits
 from tsgen_operators.sinks.target import Seat, Target, Writer
 
 _REQUEST_BYTES = 1 << 20
@@ -25,9 +26,16 @@ class KafkaTarget(Target[KafkaRequest]):
     """
 
     def __init__(
-        self, cluster: Cluster, topic: str, values: MessageFormat, keys: KeyFormat | None = None
+        self,
+        cluster: Cluster,
+        topic: str,
+        values: MessageFormat,
+        keys: KeyFormat | None = None,
+        largest_batch: int | None = None,
     ) -> None:
-        self._cluster = cluster
+        """`largest_batch` is the topic's max.message.bytes, if it is known."""
+        self._cluster = cluster.with_batches_within(largest_batch) if largest_batch else cluster
+        self._limits = SizeLimits.of(cluster, largest_batch)
         self._topic = topic
         self._values = values
         self._keys = keys
@@ -44,7 +52,12 @@ class KafkaTarget(Target[KafkaRequest]):
         keys = self._keys.render(heads) if self._keys else pa.nulls(len(payloads))
         row_counts = np.diff(messages.row_offsets)
         for start, stop in split_spans(stream_spans(heads), offsets_of(payloads), _REQUEST_BYTES):
-            yield KafkaRequest.of(payloads[start:stop], keys[start:stop], row_counts[start:stop])
+            request = KafkaRequest.of(
+                payloads[start:stop], keys[start:stop], row_counts[start:stop]
+            )
+            if chunk.on_refused:
+                self._limits.check(request)
+            yield request
 
     def writer(self, seat: Seat) -> Writer[KafkaRequest]:
         from tsgen_operators.sinks.kafka.writer import KafkaWriter

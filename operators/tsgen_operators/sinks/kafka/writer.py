@@ -52,7 +52,7 @@ class KafkaWriter(Writer[KafkaRequest]):
         self._connection = Client(Producer, self._cluster, properties, warns=not self._seat.index)
         partitions = self._client.partitions(self._topic, self._seat.timeout)
         if self._unacknowledged and not self._ready.is_set():
-            from tsgen_operators.sinks.kafka.leaders import wait_for_leaders
+            from tsgen_operators.sinks.kafka.admin import wait_for_leaders
 
             wait_for_leaders(self._cluster, self._topic, partitions, self._seat.timeout)
             self._ready.set()
