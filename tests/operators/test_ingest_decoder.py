@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tsgen_operators.column_types import ColumnType
+from tsgen_operators.errors import DataError
 from tsgen_operators.ingest.dead_letters import DeadLetters
 from tsgen_operators.ingest.decoder import Decoder, Decoding
 from tsgen_operators.ingest.limits import Limits
@@ -201,3 +202,10 @@ def test_dead_letters_keep_every_byte(tmp_path):
         entry | {"reason": "x", "payload": "a\n"},
         entry | {"reason": "y", "payload_base64": "/w=="},
     ]
+
+
+def test_a_dead_letter_file_that_fails_later_is_named(tmp_path):
+    letters = DeadLetters(tmp_path / "dead")
+    (tmp_path / "dead").mkdir()
+    with pytest.raises(DataError, match=r"cannot write the dead-letter file .*dead: Is a dir"):
+        letters.add(messages(b"a"), NOW, {0: "x"})

@@ -28,15 +28,22 @@ class DeadLetters:
     def add(self, messages: Publishes, arrived: int, reasons: Mapping[int, str]) -> None:
         """Returns once they are on disk, since the broker will then forget them."""
         moment = datetime.fromtimestamp(arrived / 1e9, UTC)
-        with self._path.open("ab") as file:
-            file.write(b"".join(_line(messages, n, moment, reasons[n]) for n in sorted(reasons)))
-            file.flush()
-            if self._path.is_file():
-                os.fsync(file.fileno())
+        try:
+            self._append(b"".join(_line(messages, n, moment, reasons[n]) for n in sorted(reasons)))
+        except OSError as error:
+            cause = f"cannot write the dead-letter file {self._path}: {error.strerror}"
+            raise DataError(cause) from None
         if not self._warned:
             self._warned = True
             first = reasons[min(reasons)]
             log.warning("rejected a message (%r); it and any others go to %s", first, self._path)
+
+    def _append(self, lines: bytes) -> None:
+        with self._path.open("ab") as file:
+            file.write(lines)
+            file.flush()
+            if self._path.is_file():
+                os.fsync(file.fileno())
 
 
 def _line(messages: Publishes, place: int, moment: datetime, reason: str) -> bytes:
