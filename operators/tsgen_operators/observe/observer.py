@@ -127,8 +127,10 @@ class Observer:
         """False if a failure or a stop cut the wait short."""
         ended = time.monotonic()
         while not (self._supervisor.error or self._supervisor.out_of_patience):
+            # Read first: what arrives while the ledger is busy is no silence.
+            now = time.monotonic()
             enough = self._patience if self._awaited() else _SILENCE_FOR_DUPLICATES
-            if time.monotonic() - max(ended, self._ledger.last_match) >= enough:
+            if now - max(ended, self._ledger.last_match) >= enough:
                 return True
             time.sleep(_POLL_SECONDS)
         return False
