@@ -184,6 +184,11 @@ def test_a_broker_that_stays_dead_ends_the_run(cli, acks, on_failure):
     assert f"Kafka at {kafka.address}" in line
 
 
+def test_a_scheme_that_librdkafka_refuses_is_named(cli, mock_kafka):
+    block = mock_kafka.block(bootstrap_servers=f"SSL://{mock_kafka.address}")
+    assert "security.protocol" in cli.run(produce(block)).error
+
+
 def test_a_message_larger_than_the_queue_is_an_error(cli, mock_kafka):
     block = mock_kafka.block(rdkafka_options={"queue.buffering.max.kbytes": 1})
     result = cli.run(produce(block, {"records_per_message": 50}, tables=1, rows=50))

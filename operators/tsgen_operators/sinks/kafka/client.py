@@ -152,6 +152,9 @@ class _Events:
         # Only the log tells of this. An idle connection that the broker ends is at debug level.
         if facility == "FAIL" and level > logging.DEBUG and "in state UP" in message:
             self.broke = True
+        # An address that librdkafka cannot use, such as one with the wrong scheme, is only logged.
+        if facility == "BROKER" and "parse error" in message:
+            self.last_cause = message.rpartition("]: ")[2]
         if facility == "CONFWARN" and self._warns:
             log.warning("rdkafka_options: %s", message.rpartition("]: ")[2])
         else:
