@@ -6,6 +6,7 @@ import pytest
 
 from tests.fuzz.mutation import chances
 from tests.support.cli import one_step
+from tsgen_flow.config.connection import Overrides
 from tsgen_flow.errors import ConfigError
 from tsgen_flow.planner import load_plan
 from tsgen_operators.sinks.tdengine.dsn import Dsn
@@ -54,3 +55,18 @@ def test_an_at_sign_in_a_token_does_not_start_the_host():
 def test_bootstrap_servers_may_end_with_a_line_break():
     (step,) = load_plan(one_step("kafka/produce", kafka={"bootstrap_servers": "a:1\nb:2\n"})).steps
     assert step.connection.bootstrap_servers == "a:1,b:2"
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        ("port", "000080x"),
+        ("port", "000080999"),
+        ("host", "two words"),
+        ("host", f"me:{SECRET}@host"),
+        ("password", f"{SECRET}\udcff"),
+    ],
+)
+def test_a_bad_flag_is_named_but_not_quoted(flag, value):
+    with pytest.raises(ConfigError, match=rf"^--{flag}: must be (?!.*{SECRET})"):
+        Overrides.of(**{flag: value})

@@ -1,7 +1,9 @@
 """The top-level blocks that say where a target is."""
 
 import os
+import re
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -28,21 +30,38 @@ class Overrides:
         password: str | None = None,
     ) -> Self:
         """Each flag, or else its environment variable if that is not empty."""
-
-        def pick(flag: str | None, variable: str) -> str | None:
-            return flag if flag is not None else os.environ.get(variable) or None
-
-        number = pick(port, "TAOS_PORT")
-        if number is not None and not (number[:6].isdecimal() and 0 < int(number[:6]) < 65536):
-            source = "TAOS_PORT" if port is None else "--port"
-            raise ConfigError([Problem(source, None, "", "must be a number from 1 to 65535")])
+        number = _pick(port, "--port", "TAOS_PORT", _port_mistake)
         return cls(
-            pick(host, "TAOS_HOST"),
+            _pick(host, "--host", "TAOS_HOST", _host_mistake),
             int(number) if number else None,
-            pick(user, "TAOS_USER"),
-            pick(password, "TAOS_PASSWORD"),
-            pick(password, "INFLUXDB_TOKEN"),
+            _pick(user, "--user", "TAOS_USER", _text_mistake),
+            _pick(password, "--password", "TAOS_PASSWORD", _text_mistake),
+            _pick(password, "--password", "INFLUXDB_TOKEN", _text_mistake),
         )
+
+
+def _pick(
+    given: str | None, flag: str, variable: str, mistake_in: Callable[[str], str | None]
+) -> str | None:
+    value = given if given is not None else os.environ.get(variable) or None
+    if value is not None and (mistake := mistake_in(value)):
+        raise ConfigError([Problem(variable if given is None else flag, None, "", mistake)])
+    return value
+
+
+def _port_mistake(text: str) -> str | None:
+    is_port = len(text) < 10 and text.isdecimal() and 0 < int(text) < 65536
+    return None if is_port else "must be a number from 1 to 65535"
+
+
+def _host_mistake(text: str) -> str | None:
+    is_host = text.isprintable() and not {*text} & {*" @"}
+    return None if is_host else "must be a host's name or address, without a login"
+
+
+def _text_mistake(text: str) -> str | None:
+    # Python hands on the bytes that it cannot decode as surrogates.
+    return "must be UTF-8 text" if re.search("[\udc80-\udcff]", text) else None
 
 
 class Connection(Block):
