@@ -189,6 +189,14 @@ def test_a_scheme_that_librdkafka_refuses_is_named(cli, mock_kafka):
     assert "security.protocol" in cli.run(produce(block)).error
 
 
+@pytest.mark.parametrize(
+    "properties", [{"message.max.bytes": "2000KB"}, {"batch.size": "1_000"}, {"linger.ms": "5ms"}]
+)
+def test_a_number_with_more_behind_it_is_refused(cli, mock_kafka, properties):
+    config = produce(mock_kafka.block(rdkafka_options=properties))
+    assert "plain digits" in cli.command("check", config).error
+
+
 def test_a_message_larger_than_the_queue_is_an_error(cli, mock_kafka):
     block = mock_kafka.block(rdkafka_options={"queue.buffering.max.kbytes": 1})
     result = cli.run(produce(block, {"records_per_message": 50}, tables=1, rows=50))

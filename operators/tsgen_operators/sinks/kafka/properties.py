@@ -1,6 +1,7 @@
 """Asks librdkafka about a property, without making a client."""
 
 import difflib
+import re
 
 from confluent_kafka import KafkaException, Producer
 
@@ -21,10 +22,18 @@ _REFUSED = {
     "sasl.kerberos.kinit.cmd": "a config cannot run a command; remove this",
 }
 
+# librdkafka would stop reading these at the first other character, and take 1_000_000 for 1.
+_NUMBERS = {
+    **dict.fromkeys(("batch.size", "message.max.bytes", "queue.buffering.max.kbytes"), "[0-9]+"),
+    "linger.ms": r"[0-9]*\.?[0-9]+",
+}
+
 
 def mistake_in(name: str, value: str) -> str | None:
     if name in _REFUSED:
         return _REFUSED[name]
+    if name in _NUMBERS and not re.fullmatch(_NUMBERS[name], value.strip()):
+        return "write a number in plain digits, without a unit"
     try:
         # Properties are set in order, so the unknown one ends this before any client exists.
         Producer({name: value, _STOPPER: ""})
