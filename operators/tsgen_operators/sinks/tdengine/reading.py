@@ -112,6 +112,13 @@ def _merged(blocks: Iterator[list[pa.Array]], layout: Layout) -> Iterator[list[p
 
 
 def _as_type(values: pa.Array, kind: ColumnType) -> pa.Array:
+    try:
+        return _converted(values, kind)
+    except (ValueError, pa.ArrowNotImplementedError):
+        raise TargetError(f"a stored value of type {values.type} is no {kind}") from None
+
+
+def _converted(values: pa.Array, kind: ColumnType) -> pa.Array:
     """Schemaless stores each tag as the text that it was sent as."""
     is_text = pa.types.is_string(values.type)
     if kind.name == "geometry" and pa.types.is_binary(values.type):
@@ -123,7 +130,4 @@ def _as_type(values: pa.Array, kind: ColumnType) -> pa.Array:
         return values.view(kind.arrow)
     if kind.name == "json" and is_text:
         return with_nulls(values, to_numpy(pc.equal(values, "null")))
-    try:
-        return values.cast(kind.arrow)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise TargetError(f"a stored value of type {values.type} is no {kind}") from None
+    return values.cast(kind.arrow)
