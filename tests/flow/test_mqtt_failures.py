@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 
 import pytest
 
@@ -101,6 +102,19 @@ def test_qos_0_rows_count_only_once_the_broker_has_read_them(scripted_broker):
     with pytest.raises(tsgen_flow.RunError, match="closed the connection") as caught:
         tsgen_flow.run(config_of(block, rows=100))
     assert caught.value.summary.steps[0].rows_delivered == 90
+
+
+def test_a_slow_broker_is_not_silent_at_qos_0(scripted_broker):
+    scripted_broker.on_publish = lambda *_: time.sleep(0.004)
+    config = config_of(scripted_broker.block, rows=1000, failure_handling={"timeout": "3s"})
+    assert tsgen_flow.run(config).rows_delivered == 1000
+
+
+def test_a_broker_that_answers_only_pings_times_out(scripted_broker):
+    scripted_broker.on_publish = lambda *_: None
+    block = scripted_broker.block | {"keep_alive": 1}
+    with pytest.raises(tsgen_flow.TsgenError, match="no answer for 2 s"):
+        tsgen_flow.run(config_of(block, rows=3, qos=1, failure_handling={"timeout": "2s"}))
 
 
 def test_skipping_counts_the_unacknowledged_rows(scripted_broker):

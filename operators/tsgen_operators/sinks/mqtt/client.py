@@ -17,6 +17,7 @@ from tsgen_operators.sinks.mqtt.request import Begun, Share
 from tsgen_operators.sinks.mqtt.window import Window, pubrel
 
 _DUPLICATE = 0x08
+_FEWEST_BETWEEN_PINGS = 32
 
 
 class Client:
@@ -53,7 +54,7 @@ class Client:
         self._room_wanted = 1
         self._inherits_ids = link.session_present and publishing.qos == 2
         self._resumes_exchanges = False
-        self._sent_at = self._heard_at = time.monotonic()
+        self._opened_at = self._sent_at = self._heard_at = time.monotonic()
 
     @property
     def full(self) -> bool:
@@ -81,11 +82,16 @@ class Client:
 
     def receive(self) -> bool:
         if data := self.stream.read():
-            self._heard_at = time.monotonic()
+            window = self._window
+            before = window.settled, len(window.received)
             try:
-                self._window.read(data)
+                window.read(data)
             finally:
                 self._credit()
+            # A broker that answers pings but no message would otherwise be waited for for ever.
+            is_stuck = self.outstanding and before == (window.settled, len(window.received))
+            if not (window.qos and is_stuck):
+                self._heard_at = time.monotonic()
         return bool(data)
 
     def transmit(self) -> None:
@@ -97,17 +103,26 @@ class Client:
         if self._inherits_ids and self._waiting:
             self._take_over_session(self._waiting[0])
         outgoing, window.replies = window.replies, bytearray()
-        was_owed, sent_before = window.awaits_answer, window.sent
+        was_owed, pinged = window.awaits_answer, window.sent
+        stride = window.size if window.qos else self._between_pings()
         while self._waiting and window.room >= self._room_wanted:
-            self._append(self._waiting[0].split_off(window.room), outgoing)
+            self._append(self._waiting[0].split_off(min(window.room, stride)), outgoing)
+            if not window.qos and window.sent - pinged >= stride:
+                outgoing += window.ping()
+                pinged = window.sent
             # A full window refilled as each answer comes would cost a system call per message.
             self._room_wanted = min(len(self._waiting[0]), window.size // 4) or 1
             if not len(self._waiting[0]):
                 self._waiting.popleft()
-        if not window.qos and window.sent > sent_before:
+        if not window.qos and window.sent > pinged:
             outgoing += window.ping()
         if outgoing:
             self._write(outgoing, was_owed)
+
+    def _between_pings(self) -> int:
+        """About a second's messages, so that a slow broker's progress shows within the timeout."""
+        speed = self._window.settled / max(time.monotonic() - self._opened_at, 1e-3)
+        return max(_FEWEST_BETWEEN_PINGS, int(speed))
 
     def tend(self, now: float) -> bool:
         """Notice a broker that has gone silent, and ping if it is time. Returns whether it was."""
