@@ -26,6 +26,7 @@ _BINARY_QUERY_SINCE = (3, 3, 0, 7)
 _LINE_PROTOCOL = 1
 # The adapter reads `us` as nanoseconds.
 _LINE_PRECISIONS = {"s": "s", "ms": "ms", "us": "u", "ns": "ns"}
+_FOREIGN = "the answer is not taosAdapter's; check the port"
 
 
 class AdapterSession(BindingSession):
@@ -34,7 +35,7 @@ class AdapterSession(BindingSession):
         self._request_ids = count(random.SystemRandom().getrandbits(62) + 1)
         self._socket = WebSocket(dsn, timeout)
         try:
-            self._version = parse_version(self._call("version").get("version", ""))
+            self._version = parse_version(str(self._call("version").get("version", "")))
             self._call("conn", user=dsn.user, password=dsn.password, db=database)
         except BaseException:
             self.close()
@@ -42,13 +43,13 @@ class AdapterSession(BindingSession):
 
     def execute(self, sql: Parts) -> int:
         if self._version < _BINARY_QUERY_SINCE:
-            return int(self._call("query", sql=b"".join(sql).decode())["affected_rows"])
+            return _integer(self._call("query", sql=b"".join(sql).decode()), "affected_rows")
         self._send_binary(0, _QUERY, sum(map(len, sql)), sql)
-        return int(self._reply()["affected_rows"])
+        return _integer(self._reply(), "affected_rows")
 
     def query(self, sql: str) -> Iterator[list[pa.Array]]:
-        result = self._call("query", sql=sql)["id"]
-        while not self._call("fetch", id=result)["completed"]:
+        result = _integer(self._call("query", sql=sql), "id")
+        while not _integer(self._call("fetch", id=result), "completed"):
             self._send("fetch_block", id=result)
             yield decode_block(memoryview(self._socket.receive())[16:])
 
@@ -60,7 +61,7 @@ class AdapterSession(BindingSession):
             data=str(lines, "utf-8"),
             table_name_key=table_key,
         )
-        return int(reply["affected_rows"])
+        return _integer(reply, "affected_rows")
 
     def keep_alive(self) -> None:
         self._socket.answer_pings()
@@ -71,14 +72,15 @@ class AdapterSession(BindingSession):
     def _prepare(self, statement: Statement) -> int:
         flag = statement.interlaced
         reply = self._call("stmt2_init", single_stb_insert=flag, single_table_bind_once=flag)
-        self._call("stmt2_prepare", stmt_id=reply["stmt_id"], sql=statement.sql, get_fields=False)
-        return int(reply["stmt_id"])
+        handle = _integer(reply, "stmt_id")
+        self._call("stmt2_prepare", stmt_id=handle, sql=statement.sql, get_fields=False)
+        return handle
 
     def _bind_and_execute(self, handle: int, payload: Parts) -> int:
         self._send_binary(handle, _BIND, -1, payload)
         # An exec sent before the bind's reply can overtake it and crash the adapter.
         self._reply()
-        return int(self._call("stmt2_exec", stmt_id=handle)["affected"])
+        return _integer(self._call("stmt2_exec", stmt_id=handle), "affected")
 
     def _call(self, action: str, **arguments: Any) -> dict[str, Any]:
         self._send(action, **arguments)
@@ -95,9 +97,15 @@ class AdapterSession(BindingSession):
     def _reply(self) -> dict[str, Any]:
         try:
             reply: dict[str, Any] = orjson.loads(self._socket.receive())
-            code = reply["code"]
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            raise TargetError("the answer is not taosAdapter's; check the port") from None
-        if code:
-            raise server_error(code, reply.get("message", ""))
+        except orjson.JSONDecodeError:
+            raise TargetError(_FOREIGN) from None
+        if code := _integer(reply, "code"):
+            raise server_error(code, str(reply.get("message") or ""))
         return reply
+
+
+def _integer(reply: Any, key: str) -> int:
+    value = reply.get(key) if isinstance(reply, dict) else None
+    if not isinstance(value, int):
+        raise TargetError(_FOREIGN)
+    return value

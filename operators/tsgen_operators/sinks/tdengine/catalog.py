@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
-from tsgen_operators.layout import Precision
+from tsgen_operators.errors import TargetError
+from tsgen_operators.layout import TICKS_PER_SECOND, Precision
 from tsgen_operators.sinks.tdengine.codes import NO_TABLE, RefusedError
 from tsgen_operators.sinks.tdengine.names import literal, quoted
 from tsgen_operators.sinks.tdengine.session import Session
 
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60}
 _SIZED = ("varchar", "nchar", "varbinary", "geometry")
+_UNEXPECTED = "the server describes itself in an unknown way; check that it is TDengine 3"
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,26 @@ class StoredField:
         return f"{self.type}({self.length})" if self.length else self.type
 
 
+def _rows(session: Session, sql: str, *kinds: type) -> list[tuple[Any, ...]]:
+    """The first columns, which must be of these kinds."""
+    rows = [row[: len(kinds)] for row in session.rows(sql)]
+    if any(tuple(map(type, row)) != kinds for row in rows):
+        raise TargetError(_UNEXPECTED)
+    return rows
+
+
 def server_version(session: Session) -> str:
-    return str(session.rows("SELECT SERVER_VERSION()")[0][0])
+    for (version,) in _rows(session, "SELECT SERVER_VERSION()", str):
+        return str(version)
+    raise TargetError(_UNEXPECTED)
 
 
 def find_database(session: Session, name: str) -> Database | None:
     sql = "SELECT `precision`, `keep` FROM information_schema.ins_databases WHERE name="
-    for precision, keep in session.rows(sql + literal(name)):
+    for precision, keep in _rows(session, sql + literal(name), str, str):
         spans = [int(n) * _SECONDS[unit or "m"] for n, unit in re.findall(r"(\d+)([dhm]?)", keep)]
+        if not spans or precision not in TICKS_PER_SECOND:
+            raise TargetError(_UNEXPECTED)
         return Database(precision, max(spans))
     return None
 
@@ -50,16 +65,18 @@ def find_database(session: Session, name: str) -> Database | None:
 def describe(session: Session, database: str, table: str) -> list[StoredField] | None:
     """Columns, then tags; or None if there is no such table."""
     try:
-        rows = session.rows(f"DESCRIBE {quoted(database, table)}")
+        rows = _rows(session, f"DESCRIBE {quoted(database, table)}", str, str, int, str)
     except RefusedError as error:
         if error.code in NO_TABLE:
             return None
         raise
     fields = []
-    for name, spelling, length, note, *_ in rows:
+    for name, spelling, length, note in rows:
         kind = spelling.lower().replace(", ", ",")
         is_key = note.endswith("KEY")
         fields.append(StoredField(name, kind, length * (kind in _SIZED), note == "TAG", is_key))
+    if not fields or fields[0].is_tag:
+        raise TargetError(_UNEXPECTED)
     return fields
 
 
