@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import shutil
-import signal
 import ssl
 import subprocess
 import threading
@@ -18,6 +17,7 @@ import pytest
 
 from tests.support.cli import wait_until
 from tests.support.mosquitto import free_ports
+from tests.support.processes import ServerProcess
 
 TOKEN = "writer:influx-s3cret"
 Point = namedtuple("Point", "measurement tags fields time")
@@ -129,7 +129,7 @@ class InfluxStandIn(ThreadingHTTPServer):
         return [point for post in self.posts for point in post.points]
 
 
-class InfluxServer:
+class InfluxServer(ServerProcess):
     """`influxd` 1.x, with the database `default` and the login in TOKEN."""
 
     def __init__(self, folder):
@@ -190,13 +190,6 @@ class InfluxServer:
 
     def block(self, **keys):
         return {"url": self.url, "token": TOKEN, **keys}
-
-    def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
 
 
 @pytest.fixture
