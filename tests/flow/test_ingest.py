@@ -195,3 +195,17 @@ def test_mistakes_are_found_before_connecting(changes, words):
 def test_qos_0_accepts_targets_without_receipts():
     (step,) = load_plan(config(uses="kafka/produce", qos=0)).steps
     assert step.schema.from_mqtt.qos == 0
+
+
+def test_a_message_that_outgrows_the_brokers_packets_is_rejected_alone(cli, start_mosquitto):
+    broker = start_mosquitto("max_packet_size 300")
+    schema = {"name": "m", "columns": [{"name": "text", "type": "varchar(200)"}]}
+    options = {"qos": 1, "topic": "out", "template": "{text}{text}", "concurrency": 1}
+    witness = broker.subscribe("out")
+    ingest = start_ingest(cli, config(broker.block(version=5), "mqtt/publish", options, schema))
+    publish(broker, [{"text": text} for text in ("a", "x" * 200, "b")])
+    witness.wait_for(2)
+    step = stop(ingest).step
+    assert [message.payload for message in witness.drain()] == [b"aa", b"bb"]
+    assert (step["rows_delivered"], step["rows_refused"]) == (2, 1)
+    assert "at most 300 bytes" in json_lines(cli.folder / "rejected.jsonl")[0]["reason"]

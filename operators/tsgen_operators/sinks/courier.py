@@ -9,8 +9,9 @@ from typing import Any, Generic
 
 import pyarrow as pa
 
+from tsgen_operators.blame import blaming
 from tsgen_operators.chunk import DEPARTURE, DUE, Chunk
-from tsgen_operators.errors import DataError, TargetError
+from tsgen_operators.errors import DataError
 from tsgen_operators.sinks.delivery import CONFIRMATION_SECONDS, Delivery, Parcel
 from tsgen_operators.sinks.target import FailurePolicy, R, Seat, Target
 from tsgen_operators.supervisor import StoppedError
@@ -106,10 +107,9 @@ class Courier(Generic[R]):
 
     def _work(self) -> None:
         try:
-            while not self._ended and self._run_next_task():
-                pass
-        except TargetError as error:
-            self._seat.supervisor.fail(type(error)(f"{self._target}: {error}"))
+            with blaming(self._target):
+                while not self._ended and self._run_next_task():
+                    pass
         except Exception as error:
             self._seat.supervisor.fail(error)
         finally:

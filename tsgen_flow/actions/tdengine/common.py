@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from tsgen_flow.actions.base import Setting
@@ -12,10 +11,10 @@ from tsgen_flow.actions.tdengine.block import TDengine
 from tsgen_flow.config.block import OptionError
 from tsgen_flow.config.schema import Schema
 from tsgen_flow.step import Step
-from tsgen_operators.errors import DataError, TargetError
+from tsgen_operators.blame import blaming
+from tsgen_operators.errors import DataError
 from tsgen_operators.layout import Layout, Tables
 from tsgen_operators.sinks.tdengine import catalog, ddl
-from tsgen_operators.sinks.tdengine.dsn import Dsn
 from tsgen_operators.sinks.tdengine.names import check_table_names, layout_mistakes
 from tsgen_operators.sinks.tdengine.session import Session, connect
 from tsgen_operators.sinks.tdengine.target import target_name
@@ -40,15 +39,6 @@ def prefix_mistakes(schema: Schema) -> Iterator[OptionError]:
         yield OptionError(("schema", "tbname", "prefix"), str(error))
 
 
-@contextmanager
-def naming(dsn: Dsn) -> Iterator[None]:
-    """Puts the server's name before the cause of a failure."""
-    try:
-        yield
-    except TargetError as error:
-        raise type(error)(f"{target_name(dsn)}: {error}") from None
-
-
 def in_sessions(
     step: AnyStep, setting: Setting, timeout: float, work: Callable[[Session], T], count: int = 1
 ) -> list[T]:
@@ -57,7 +47,7 @@ def in_sessions(
 
     def serve(result: Future[T]) -> None:
         try:
-            with naming(dsn), connect(dsn, timeout, use_database=False) as session:
+            with blaming(target_name(dsn)), connect(dsn, timeout, use_database=False) as session:
                 value = work(session)
             result.set_result(value)
         except Exception as error:

@@ -12,13 +12,13 @@ from tsgen_flow.actions.tdengine.block import TDengine
 from tsgen_flow.actions.tdengine.common import (
     ensure_database,
     in_sessions,
-    naming,
     prefix_mistakes,
     schema_mistakes,
 )
 from tsgen_flow.config.block import OptionError, Scalar, option
 from tsgen_flow.config.options import WriteOptions
 from tsgen_flow.step import Context, Facts, Step
+from tsgen_operators.blame import blaming
 from tsgen_operators.dataset import Dataset
 from tsgen_operators.errors import TargetError
 from tsgen_operators.ingest.limits import Limits
@@ -31,7 +31,7 @@ from tsgen_operators.sinks.tdengine.names import column_names
 from tsgen_operators.sinks.tdengine.preflight import Format, Preflight
 from tsgen_operators.sinks.tdengine.reading import read_rows
 from tsgen_operators.sinks.tdengine.session import Session
-from tsgen_operators.sinks.tdengine.target import TDengineTarget
+from tsgen_operators.sinks.tdengine.target import TDengineTarget, target_name
 
 
 class InsertOptions(WriteOptions):
@@ -127,7 +127,7 @@ class Insert(WriteAction[InsertOptions, TDengine]):
     ) -> Iterator[pa.RecordBatch]:
         """Every stored row as `layout.plain_schema`, but in the database's precision."""
         dsn = step.connection.server(context or Context(seed=0, now=0))
-        with naming(dsn):
+        with blaming(target_name(dsn)):
             yield from read_rows(
                 dsn,
                 layout,

@@ -44,7 +44,7 @@ class Client:
         self._timeout = timeout
         self._on_refusal = on_refusal
         self._ping_after = link.keep_alive / 2 or math.inf
-        self._largest_packet = link.announced.get("MaximumPacketSize")
+        self.largest_packet = link.announced.get("MaximumPacketSize")
         size = publishing.window(broker.version, link.announced.get("ReceiveMaximum"))
         self._window = Window(publishing.qos, size)
         self._window.read(link.unread)
@@ -70,12 +70,12 @@ class Client:
         return bool(self._waiting or self._open)
 
     def queue(self, share: Share) -> None:
-        if self._largest_packet:
+        if self.largest_packet:
             sizes = np.diff(share.ticket.offsets[share.start : share.stop + 1])
-            for index in (np.flatnonzero(sizes > self._largest_packet) + share.start).tolist():
+            for index in (np.flatnonzero(sizes > self.largest_packet) + share.start).tolist():
                 if index > share.start:
                     self._waiting.append(share.split_off(index - share.start))
-                limit = f"it takes packets of at most {self._largest_packet:,} bytes"
+                limit = f"it takes packets of at most {self.largest_packet:,} bytes"
                 self._refuse(share.split_off(1), TargetError(limit))
         if len(share):
             self._waiting.append(share)

@@ -7,7 +7,7 @@ import numpy as np
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from tsgen_operators.arrays import offsets_of
+from tsgen_operators.arrays import lengths_of, offsets_of
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.encode import text
 from tsgen_operators.encode.messages import MessageFormat
@@ -15,7 +15,9 @@ from tsgen_operators.encode.pattern import Pattern
 from tsgen_operators.encode.pieces import join
 from tsgen_operators.encode.splitting import stream_spans
 from tsgen_operators.encode.template import PLAIN
+from tsgen_operators.errors import DataError
 from tsgen_operators.mqtt.broker import Broker
+from tsgen_operators.sinks.mqtt.client import Client
 from tsgen_operators.sinks.mqtt.framing import Framing, check_messages
 from tsgen_operators.sinks.mqtt.publishing import Publishing
 from tsgen_operators.sinks.mqtt.request import Publishes
@@ -45,6 +47,7 @@ class MqttTarget(Target[Publishes]):
             by_table = Pattern([PLAIN.table_name()])
             messages = replace(messages, split_on=(*messages.split_on, by_table))
         self._messages = messages
+        self._largest_packet: int | None = None
         self._framing = Framing(self.publishing.qos, self.publishing.retain, self._properties())
 
     def __str__(self) -> str:
@@ -69,6 +72,13 @@ class MqttTarget(Target[Publishes]):
         payloads = self.publishing.packing.pack(messages.payloads, heads)
         check_messages(topics, payloads, heads)
         packets = self._framing.packets(topics, payloads)
+        # Here the row at fault can be singled out. A writer can only fail the step.
+        if (
+            chunk.on_refused
+            and (limit := self._largest_packet)
+            and lengths_of(packets).max() > limit
+        ):
+            raise DataError(f"the broker takes packets of at most {limit:,} bytes")
         id_setbacks = self._framing.id_setbacks(payloads)
         tables = heads.batch.column(0).dictionary_decode() if self.publishing.per_table else None
         offsets, row_counts = offsets_of(payloads), np.diff(messages.row_offsets)
@@ -86,7 +96,10 @@ class MqttTarget(Target[Publishes]):
             )
 
     def writer(self, seat: Seat) -> Writer[Publishes]:
-        return MqttWriter(self.broker, self.publishing, seat)
+        return MqttWriter(self.broker, self.publishing, seat, self._note_limit)
+
+    def _note_limit(self, client: Client) -> None:
+        self._largest_packet = client.largest_packet
 
     def preview(self, request: Publishes) -> Iterable[bytes]:
         """The topic, a space and the payload; a compressed one in hexadecimal."""

@@ -38,10 +38,13 @@ class MqttWriter(Writer[Publishes]):
     The error is raised once the others have settled, so that the remainders are exact.
     """
 
-    def __init__(self, broker: Broker, publishing: Publishing, seat: Seat) -> None:
+    def __init__(
+        self, broker: Broker, publishing: Publishing, seat: Seat, on_login: Callable[[Client], None]
+    ) -> None:
         self._broker = broker
         self._publishing = publishing
         self._seat = seat
+        self._on_login = on_login
         self._own_name = str(seat.index)
         self._selector = selectors.DefaultSelector()
         self._clients: dict[str, Client] = {}
@@ -147,6 +150,7 @@ class MqttWriter(Writer[Publishes]):
         except TargetError as error:
             self._note(error)
             return
+        self._on_login(client)
         self._clients[client.name] = client
         self._selector.register(client.stream, selectors.EVENT_READ, client)
         if client.name not in new:
