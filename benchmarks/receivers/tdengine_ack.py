@@ -26,6 +26,7 @@ _WEBSOCKET_GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _TEXT, _BINARY, _CLOSE = 1, 2, 8
 _BIND_ACTION = 9
 _INT, _VARCHAR = 4, 8
+_NO_TABLE = 0x2603
 _BLOCK_ROWS = 4096
 _STRING = re.compile(rb"'(?:[^'\\]|\\.)*'")
 _FIELD = re.compile(r"`([^`]+)` (\w+(?: unsigned)?)(?:\((\d+)\))?( PRIMARY KEY)?")
@@ -154,6 +155,8 @@ class Client(socketserver.StreamRequestHandler):
         if sql.startswith(b"INSERT"):
             return {"affected_rows": self._count(rows_in_insert(sql))}
         self._result = self.server.answer(sql.decode())
+        if sql.startswith(b"DESCRIBE") and not self._result:
+            return {"code": _NO_TABLE}
         return {"affected_rows": 0, "id": 1}
 
     def _count(self, rows: int) -> int:
