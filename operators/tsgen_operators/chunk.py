@@ -13,8 +13,10 @@ from tsgen_operators.arrays import AnyArray, Bools, Ints, from_numpy, to_numpy
 from tsgen_operators.layout import Layout, Tables, rescale
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_CHUNK_BYTES = 8 << 20
-_BYTES_OF_ALL_LANES = 32 << 20
+_CHUNK_BYTES = 6 << 20
+_BYTES_OF_ALL_LANES = 16 << 20
+# Such rows need less memory, and so little work each that the cost of a chunk shows.
+_CHUNK_FACTOR_WITHOUT_TEXT = 3
 _BATCH_BYTES = 16 << 20
 # With fewer rows than this, the calls made for each column cost more than its values.
 _FEWEST_ROWS = 2048
@@ -34,9 +36,12 @@ def omit_mark(column: int) -> str:
     return f"omit:{column}"
 
 
-def rows_per_chunk(layout: Layout, rows_per_batch: int, lanes: int) -> tuple[int, int]:
+def rows_per_chunk(
+    layout: Layout, rows_per_batch: int, lanes: int, *, as_text: bool = True
+) -> tuple[int, int]:
     """The most rows that a batch may have, and the rows that a chunk should have."""
     budget = min(_CHUNK_BYTES, _BYTES_OF_ALL_LANES // lanes)
+    budget *= 1 if as_text else _CHUNK_FACTOR_WITHOUT_TEXT
     rows = max(budget // layout.row_bytes, min(_FEWEST_ROWS, _BATCH_BYTES // layout.row_bytes), 1)
     return max(1, min(rows_per_batch, _BATCH_BYTES // layout.row_bytes)), rows
 

@@ -25,6 +25,8 @@ class Lane:
     """A long read would make rows late, so small chunks are better."""
     sink_waits: bool = False
     """The sink holds rows until their `DEPARTURE`, so they may be handed over early."""
+    as_text: bool = True
+    """The rows may be encoded as text, which takes memory."""
 
 
 class Feed(ABC):

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from bytewax.inputs import FixedPartitionedSource, StatefulSourcePartition
 
 from tsgen_operators.chunk import Chunk
 from tsgen_operators.dataset import Dataset, Feed, Lane
+from tsgen_operators.sinks.target import Target
 from tsgen_operators.supervisor import Supervisor
 
 # bytewax closes epochs only while a source is awake, and stop requests need an answer.
@@ -18,7 +19,6 @@ _SLOW_READ = 0.001
 
 ALL_LANES = slice(None)
 
-Announcement = Literal["start", "tables"]
 State = dict[str, Any]
 
 
@@ -33,11 +33,9 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
     The unit of parallelism is a lane, a fixed set of tables. A resumed dataflow carries on
     with exactly the rows that follow its snapshot. `share` leaves other lanes to other dataflows.
 
-    With `announce`, each lane starts with an empty chunk, on which a `RowSink` connects.
-    Schedules then start once the connections stand. With "tables", it lists the lane's tables.
-
-    `sink_waits` says that chunks go straight to a `RowSink`. Paced rows are then emitted a little
-    early, to be encoded before they are due.
+    `target` is that of a `RowSink` to which the chunks go straight. Each lane then starts with an
+    empty chunk, which lists its tables if the target expects them, and schedules start once the
+    connections stand. Paced rows are emitted a little early, to be encoded before they are due.
     """
 
     def __init__(
@@ -46,17 +44,15 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
         writers: int = 1,
         *,
         supervisor: Supervisor | None = None,
-        announce: Announcement | None = None,
+        target: Target[Any] | None = None,
         share: slice = ALL_LANES,
-        sink_waits: bool = False,
     ) -> None:
         self.lanes = dataset.lane_count(writers)
         self.layout = dataset.layout
         self._dataset = dataset
         self._supervisor = supervisor or Supervisor()
-        self._announce = announce
+        self._target = target
         self._share = share
-        self._sink_waits = sink_waits
 
     def list_parts(self) -> list[str]:
         return lane_names(self.lanes)[self._share]
@@ -64,20 +60,22 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
     def build_part(self, step_id: str, for_part: str, resume_state: State | None) -> "_Partition":
         state = resume_state or {"position": None, "counts": {}}
         tally = self._supervisor.new_tally(state["counts"])
-        lane = Lane(int(for_part), self.lanes, self._supervisor, tally, sink_waits=self._sink_waits)
+        lane = Lane(int(for_part), self.lanes, self._supervisor, tally)
+        if self._target:
+            lane = replace(lane, sink_waits=True, as_text=self._target.encodes_text)
         self._supervisor.unfinished_lanes.add(lane.index)
-        return _Partition(for_part, self._dataset, lane, state["position"], self._announce)
+        return _Partition(for_part, self._dataset, lane, state["position"], self._target)
 
 
 class _Partition(StatefulSourcePartition[tuple[str, Chunk], State]):
     def __init__(
-        self, name: str, dataset: Dataset, lane: Lane, start: Any, announce: Announcement | None
+        self, name: str, dataset: Dataset, lane: Lane, start: Any, target: Target[Any] | None
     ) -> None:
         self._name = name
         self._dataset = dataset
         self._lane = lane
         self._start = start
-        self._announce = announce
+        self._to_greet = target
         self._feed: Feed | None = None
         self._read_was_slow = False
 
@@ -94,9 +92,11 @@ class _Partition(StatefulSourcePartition[tuple[str, Chunk], State]):
         raise StopIteration
 
     def _read(self) -> list[Chunk]:
-        if self._announce:
-            tables = self._dataset.lane_tables(self._lane) if self._announce == "tables" else None
-            self._announce, empty = None, Chunk.empty(self._dataset.layout)
+        if self._to_greet:
+            tables = (
+                self._dataset.lane_tables(self._lane) if self._to_greet.expects_tables else None
+            )
+            self._to_greet, empty = None, Chunk.empty(self._dataset.layout)
             return [replace(empty, tables=tables or empty.tables)]
         if self._feed is None:
             if self._lane.supervisor.warming:

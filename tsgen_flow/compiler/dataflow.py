@@ -65,16 +65,10 @@ class Pipeline:
         from bytewax.dataflow import Dataflow
 
         from tsgen_operators.sinks.sink import RowSink
-        from tsgen_operators.source import Announcement, RowSource
+        from tsgen_operators.source import RowSource
 
-        announce: Announcement = "tables" if self.target.expects_tables else "start"
         source = RowSource(
-            self.dataset,
-            self.writers,
-            supervisor=supervisor,
-            announce=announce,
-            share=share,
-            sink_waits=True,
+            self.dataset, self.writers, supervisor=supervisor, target=self.target, share=share
         )
         sink = RowSink(
             self.target,

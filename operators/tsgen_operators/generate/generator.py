@@ -145,7 +145,9 @@ class Generator(Dataset):
 
     def feed(self, lane: Lane, position: Any = None) -> Feed:
         tables = self.lane_tables(lane)
-        rows_per_batch, chunk_rows = rows_per_chunk(self.layout, self.rows_per_batch, lane.count)
+        rows_per_batch, chunk_rows = rows_per_chunk(
+            self.layout, self.rows_per_batch, lane.count, as_text=lane.as_text
+        )
         if lane.paced:
             chunk_rows = min(chunk_rows, _PACED_CHUNK_ROWS)
         if self.batches_ahead:

@@ -27,6 +27,10 @@ class RowsRequest(Request):
 
 
 class NullTarget(Target[RowsRequest]):
+    @property
+    def encodes_text(self) -> bool:
+        return False
+
     def __str__(self) -> str:
         return "null"
 

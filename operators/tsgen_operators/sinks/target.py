@@ -101,6 +101,11 @@ class Target(ABC, Generic[R]):
     """A place to write to. Making one connects to nothing."""
 
     @property
+    def encodes_text(self) -> bool:
+        """If not, it gets larger chunks."""
+        return True
+
+    @property
     def expects_tables(self) -> bool:
         """Whether `Writer.expect` should be called. Finding the tables may mean a scan."""
         return False

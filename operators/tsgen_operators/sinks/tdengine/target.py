@@ -60,6 +60,10 @@ class TDengineTarget(Target[Write]):
         self._encoder = destination and self._encoder_for(destination)
         self._collisions = CollisionGuard()
 
+    @property
+    def encodes_text(self) -> bool:
+        return self._form != "stmt"
+
     def __str__(self) -> str:
         return target_name(self.dsn)
 
