@@ -1,7 +1,9 @@
 """A blocking WebSocket client without a thread of its own."""
 
 import logging
+import math
 import os
+import select
 import socket
 import ssl
 import struct
@@ -23,6 +25,8 @@ from tsgen_operators.sinks.tdengine.network import network_errors, tls_context, 
 from tsgen_operators.sinks.tdengine.session import Parts
 
 _HEADER_ROOM = 16
+_LONGEST_WAIT = 0.1
+_WAIT_IS_OVER = (BlockingIOError, TimeoutError)
 # Outside the logging tree, since its debug lines would show the token.
 _SILENT = logging.Logger("websockets", logging.CRITICAL)
 
@@ -50,11 +54,23 @@ class WebSocket:
         if dsn.tls:
             context = tls_context(dsn.ca_file)
             self._socket = context.wrap_socket(self._socket, server_hostname=dsn.host)
+        self._take_short_waits()
         self._protocol.send_request(self._protocol.connect())
         self._write(b"".join(self._protocol.data_to_send()))
         deadline = time.monotonic() + self._timeout
         while not self._response:
             self._read_until(deadline)
+
+    def _take_short_waits(self) -> None:
+        """Python's own timeout polls before each call, and so hands the GIL over twice as often."""
+        wait = min(self._timeout, _LONGEST_WAIT)
+        if isinstance(self._socket, ssl.SSLSocket):
+            self._socket.settimeout(wait)
+            return
+        self._socket.setblocking(True)
+        timeval = struct.pack("ll", 0, math.ceil(wait * 1e6))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            self._socket.setsockopt(socket.SOL_SOCKET, option, timeval)
 
     def send(self, parts: Parts, opcode: Opcode = Opcode.BINARY) -> None:
         size, mask = sum(map(len, parts)), self._next_mask()
@@ -83,8 +99,11 @@ class WebSocket:
         return b"".join(fragment.data for fragment in fragments)
 
     def answer_pings(self) -> None:
-        with network_errors(self._timeout), suppress(BlockingIOError, ssl.SSLWantReadError):
-            self._read(0)
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        if poller.poll(0):
+            with network_errors(self._timeout):
+                self._read()
 
     def close(self) -> None:
         with suppress(OSError):
@@ -93,24 +112,25 @@ class WebSocket:
         self._socket.close()
 
     def _write(self, data: Bytes) -> None:
-        # Not sendall, whose timeout would cover the whole of a large message on a slow link.
-        self._wait_at_most(self._timeout)
-        rest = memoryview(data)
+        """The timeout counts from the last progress, since a link may be slow."""
+        rest, deadline = memoryview(data), time.monotonic() + self._timeout
         while rest:
-            rest = rest[self._socket.send(rest) :]
-
-    def _wait_at_most(self, seconds: float) -> None:
-        # Setting it is a system call, which hands the GIL to another thread.
-        if self._socket.gettimeout() != seconds:
-            self._socket.settimeout(seconds)
+            try:
+                rest = rest[self._socket.send(rest) :]
+                deadline = time.monotonic() + self._timeout
+            except _WAIT_IS_OVER:
+                _heed(deadline)
 
     def _read_until(self, deadline: float) -> None:
-        # Rounded, so that the socket's timeout rarely changes.
-        self._read(max(round(deadline - time.monotonic(), 2), 1e-3))
+        _heed(deadline)
+        self._read()
 
-    def _read(self, wait: float) -> None:
-        self._wait_at_most(wait)
-        if data := self._socket.recv(1 << 16):
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(1 << 16)
+        except _WAIT_IS_OVER:
+            return
+        if data:
             self._protocol.receive_data(data)
         else:
             self._protocol.receive_eof()
@@ -127,6 +147,11 @@ class WebSocket:
             raise ConnectionLostError("the server closed the connection")
         if pongs := b"".join(self._protocol.data_to_send()):
             self._write(pongs)
+
+
+def _heed(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise TimeoutError
 
 
 def _frame_header(opcode: Opcode, size: int) -> bytes:
