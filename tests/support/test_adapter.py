@@ -385,6 +385,8 @@ def test_tls_and_token(tmp_path):
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(certificate, key)
+    # The client reads and writes from two threads, and a session ticket can make them collide.
+    server.num_tickets = 0
     client = ssl.create_default_context(cafile=certificate)
 
     with Adapter(tls=server, token="secret") as adapter:
