@@ -1,5 +1,6 @@
 """A dataset as a bytewax source."""
 
+import ctypes
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -25,6 +26,11 @@ State = dict[str, Any]
 def lane_names(count: int) -> list[str]:
     """A source and a sink with the same partition names get the same workers."""
     return [f"{index:05d}" for index in range(count)]
+
+
+def _keep_thread_state() -> None:
+    """bytewax's worker threads would otherwise make and drop a Python one for every call."""
+    ctypes.pythonapi.PyGILState_Ensure()
 
 
 class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
@@ -58,6 +64,7 @@ class RowSource(FixedPartitionedSource[tuple[str, Chunk], State]):
         return lane_names(self.lanes)[self._share]
 
     def build_part(self, step_id: str, for_part: str, resume_state: State | None) -> "_Partition":
+        _keep_thread_state()
         state = resume_state or {"position": None, "counts": {}}
         tally = self._supervisor.new_tally(state["counts"])
         lane = Lane(int(for_part), self.lanes, self._supervisor, tally)

@@ -9,6 +9,7 @@ import os
 import queue
 import threading
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from multiprocessing.connection import Connection
@@ -19,6 +20,7 @@ from tsgen_flow.compiler.dataflow import pipeline_of
 from tsgen_flow.errors import ClusterError
 from tsgen_flow.plan import WriteStep
 from tsgen_flow.running.messages import Sender, pack_error, receive
+from tsgen_flow.running.resting import main_thread_resting
 from tsgen_flow.running.step_run import effort
 from tsgen_flow.step import Context, Facts
 from tsgen_operators.supervisor import DeferringSupervisor
@@ -120,13 +122,14 @@ def _run(assignment: Assignment, worker: _Worker) -> None:
     worker.released.wait()
     interval = timedelta(seconds=step.options.checkpoint.interval_sec)
     try:
-        cli_main(
-            flow,
-            process_id=assignment.process_id,
-            addresses=assignment.addresses or None,
-            epoch_interval=interval if folder else NO_EPOCHS,
-            recovery_config=RecoveryConfig(folder) if folder else None,
-        )
+        with main_thread_resting() if assignment.addresses else nullcontext():
+            cli_main(
+                flow,
+                process_id=assignment.process_id,
+                addresses=assignment.addresses or None,
+                epoch_interval=interval if folder else NO_EPOCHS,
+                recovery_config=RecoveryConfig(folder) if folder else None,
+            )
     except BaseException as error:
         if not assignment.addresses:
             raise
