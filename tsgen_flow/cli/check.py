@@ -9,6 +9,7 @@ from tsgen_flow.compiler.datasets import build_dataset
 from tsgen_flow.compiler.shaping import schedules
 from tsgen_flow.config.options import WriteOptions
 from tsgen_flow.plan import WriteStep
+from tsgen_flow.reporting.words import counted
 from tsgen_flow.step import Context
 from tsgen_operators.layout import Precision, rescale
 
@@ -36,16 +37,15 @@ def _describe(step: WriteStep, context: Context) -> list[str]:
     pipeline = pipeline_of(step, context)
     dataset, layout = pipeline.dataset, pipeline.dataset.layout
     tables, times, rows = dataset.tables(), dataset.time_range(), dataset.row_count()
-    amount = "rows until stopped" if rows is None else f"{rows:,} rows"
+    amount = "rows until stopped" if rows is None else counted(rows, "row")
     if step.options.duration:
         amount = f"rows for up to {step.options.duration:g} s"
-    spread = f" in {len(tables):,} tables" if tables else ""
+    spread = f" in {counted(len(tables), 'table')}" if tables else ""
     paced = ", paced" if schedules(step, context) else ""
-    fields = f"{len(layout.columns) + 1} columns, {len(layout.tags)} tags"
-    writers = pipeline.writers_in_use
+    fields = f"{counted(len(layout.columns) + 1, 'column')}, {counted(len(layout.tags), 'tag')}"
     lines = [
         f"{amount}{spread} of {layout.name}: {fields}",
-        f"to {pipeline.target}, {writers} writer{'s' * (writers > 1)}{paced}",
+        f"to {pipeline.target}, {counted(pipeline.writers_in_use, 'writer')}{paced}",
     ]
     if times:
         until = "onwards" if times[1] is None else f"to {_date(times[1], layout.precision)}"

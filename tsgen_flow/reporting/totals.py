@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tsgen_flow.reporting.summary import Distribution, StepSummary, Summary
+from tsgen_flow.reporting.words import counted
 
 LIMITS = {
     "generator": "tsgen-flow's own CPU",
@@ -32,10 +33,11 @@ def step_figures(step: StepSummary) -> Iterator[tuple[str, str]]:
     if step.faults:
         yield "Faults", ", ".join(f"{count:,} {kind}" for kind, count in step.faults.items())
     yield "Messages", f"{step.messages:,} ({step.bytes / 1e6:,.1f} MB)"
-    yield "Operations", f"{step.requests:,} ({step.errors:,} errors, {step.retries:,} retries)"
+    trouble = f"{counted(step.errors, 'error')}, {counted(step.retries, 'retry', 'retries')}"
+    yield "Operations", f"{step.requests:,} ({trouble})"
     if not step.seconds:
         return
-    yield "Writers", f"{step.writers} in {step.processes} process{'es' * (step.processes != 1)}"
+    yield "Writers", f"{step.writers} in {counted(step.processes, 'process', 'processes')}"
     yield "Duration", f"{step.seconds:,.2f} s ({step.cpu_seconds:,.2f} s of CPU)"
     yield "Average rate", f"{step.rows_per_second:,.0f} rows/s"
     if (latency := step.timings.get("latency")) and not step.rows_resumed:

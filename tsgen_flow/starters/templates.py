@@ -54,7 +54,7 @@ TARGETS = {
         """\
       - uses: file/write
         with:
-          path: {output}  # or .csv, .parquet, a folder, or - for standard output
+          path: {output}  # .csv, .jsonl or .parquet; a folder; or - for standard output
           overwrite: false
 """,
     ),
