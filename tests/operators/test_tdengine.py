@@ -4,6 +4,7 @@ import json
 import math
 import struct
 import time
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import quote
@@ -159,6 +160,24 @@ def test_each_bind_holds_its_requests_rows_by_table(requests, data):
         heads = [("`a`", [1, b""]), ("`B-1`", [None, b"x"]), ("`温`", [3, None])]
         assert found == [(*heads[code], expected[code]) for code in sorted(expected)]
         assert write.rows == len(request)
+
+
+@pytest.mark.parametrize("turn", [1, 3])
+def test_binds_of_one_shape_hold_every_row_of_a_large_chunk(turn):
+    rows = [
+        (n // turn % 3, n, n / 4 if n % 7 else None, n % 2 == 0, "x" * (n % 5), n % 999)
+        for n in range(4500)
+    ]
+    layout = replace(MIXED, columns=MIXED.columns[:2] * 8 + MIXED.columns[2:])
+    wide = [(code, stamp, *(f, b) * 8, s, i) for code, stamp, f, b, s, i in rows]
+    chunk = chunk_of(layout, TABLES, wide, list(range(3 * turn, len(rows) + 1, 3 * turn)))
+    found = [
+        values
+        for write in TDengineTarget(Dsn(), layout).encode(chunk)
+        for _, _, columns in decode_bind(b"".join(write.payload))
+        for values in zip(*(column.values for column in columns), strict=True)
+    ]
+    assert found == [(*row[1:-2], row[-2].encode(), row[-1]) for row in wide]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 400_000)), min_size=1, max_size=12))

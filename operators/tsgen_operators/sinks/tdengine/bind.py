@@ -11,7 +11,6 @@ block     u32 size, type, n | n flags | u8 has lengths | [n i32 lengths] | u32 s
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -31,12 +30,14 @@ from tsgen_operators.arrays import (
 from tsgen_operators.column_types import ColumnType
 from tsgen_operators.encode import text
 from tsgen_operators.encode.pieces import Piece, join, or_else
+from tsgen_operators.encode.records import Records
 from tsgen_operators.sinks.tdengine.geometry import to_wkb
 from tsgen_operators.sinks.tdengine.session import Parts
 from tsgen_operators.sinks.tdengine.wire_types import is_fixed_width, type_code
 
 HEADER = struct.Struct("<7I")
 _NULL, _KEEP_STORED = 1, 2
+_BLOCK_OVERHEAD = 17
 
 Run = tuple[memoryview, memoryview]
 """The sizes and the data of consecutive entries of a section."""
@@ -74,46 +75,43 @@ class Bound:
 def entry_blocks(columns: Sequence[Bound], bounds: Ints) -> pa.Array:
     """For each entry, its blocks back to back. Entry i has the rows from `bounds[i]` on."""
     entries, rows = len(bounds) - 1, int(bounds[-1])
-    even = entries == rows or bool((np.diff(bounds) == bounds[1]).all())
+    if entries != rows and (np.diff(bounds) != bounds[1]).any():
+        return join([piece for column in columns for piece in _pieces(column, bounds)], entries)
+    # All entries have one shape, so only the data of text varies in size.
     pieces: list[Piece] = []
-    for as_records, group in groupby(columns, lambda c: even and isinstance(c.data, np.ndarray)):
-        if as_records:
-            pieces.append(_records(list(group), entries, rows // entries))
-        else:
-            pieces += [piece for column in group for piece in _block_pieces(column, bounds)]
-    return join(pieces, entries)
-
-
-def _records(columns: Sequence[Bound], entries: int, rows: int) -> pa.Array:
-    """Where all entries have one shape: copy a template, then fill in each column."""
-    template, places = bytearray(), []
+    records, rows = Records(entries), rows // entries
     for column in columns:
-        size = rows * column.data.itemsize
-        places.append(len(template) + 12)
-        template += struct.pack("<3I", 17 + rows + size, column.code, rows) + bytes(rows + 1)
-        template += struct.pack("<I", size) + bytes(size)
-    records = np.frombuffer(template * entries, np.uint8).reshape(entries, -1)
-    for column, flags_at in zip(columns, places, strict=True):
-        if column.flags is not None:
-            records[:, flags_at : flags_at + rows] = column.flags.reshape(entries, rows)
-        data = records[:, flags_at + rows + 5 :][:, : rows * column.data.itemsize]
-        data.view(column.data.dtype)[:] = column.data.reshape(entries, rows)
-    return from_rows(records)
+        flags = bytes(rows) if column.flags is None else column.flags
+        if isinstance(column.data, np.ndarray):
+            size = rows * column.data.itemsize
+            head = struct.pack("<3I", _BLOCK_OVERHEAD + rows + size, column.code, rows)
+            records.append(head, flags, struct.pack("<BI", 0, size), column.data)
+        else:
+            data = _data_by_entry(column, bounds)
+            sizes, head = lengths_of(data), struct.pack("<2I", column.code, rows)
+            total = sizes + np.int32(_BLOCK_OVERHEAD + 5 * rows)
+            records.append(total, head, flags, b"\1", lengths_of(column.data), sizes)
+            pieces += [records.array(), data]
+            records = Records(entries)
+    return join([*pieces, records.array()] if records.width else pieces, entries)
 
 
-def _block_pieces(column: Bound, bounds: Ints) -> list[Piece]:
-    """Views each part of a block as a binary array with one element per entry."""
-    rows = np.diff(bounds)
-    flags = np.zeros(bounds[-1], np.uint8) if column.flags is None else column.flags
+def _data_by_entry(column: Bound, bounds: Ints) -> pa.Array:
     if isinstance(column.data, np.ndarray):
-        data = from_offsets(np.ascontiguousarray(column.data), bounds * column.data.itemsize)
-        lengths: list[Piece] = [b"\0"]
-        overhead = 17 + rows
-    else:
-        offsets = offsets_of(column.data)
-        data = from_offsets(data_of(column.data), offsets[bounds] - offsets[0])
+        return from_offsets(np.ascontiguousarray(column.data), bounds * column.data.itemsize)
+    offsets = offsets_of(column.data)
+    return from_offsets(data_of(column.data), offsets[bounds] - offsets[0])
+
+
+def _pieces(column: Bound, bounds: Ints) -> list[Piece]:
+    """Views each part of a block as a binary array with one element per entry."""
+    rows, data = np.diff(bounds), _data_by_entry(column, bounds)
+    flags = np.zeros(bounds[-1], np.uint8) if column.flags is None else column.flags
+    lengths: list[Piece] = [b"\0"]
+    overhead = _BLOCK_OVERHEAD + rows
+    if not isinstance(column.data, np.ndarray):
         lengths = [b"\1", from_offsets(lengths_of(column.data), bounds * 4)]
-        overhead = 17 + 5 * rows
+        overhead += 4 * rows
     sizes = lengths_of(data)
     head = np.empty((len(rows), 3), "<u4")
     head[:, 0], head[:, 1], head[:, 2] = overhead + sizes, column.code, rows
