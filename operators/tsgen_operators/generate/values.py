@@ -130,6 +130,8 @@ class Order(Values):
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 CHINESE = "".join(map(chr, range(0x4E00, 0x9FA6)))
+# The steps for this many stay within the processor's cache.
+_CHARACTERS_AT_ONCE = 1 << 17
 
 
 class RandomText(Values):
@@ -148,7 +150,11 @@ class RandomText(Values):
         self._is_range = self._width == 1 and bool((np.diff(points) == 1).all())
 
     def make(self, grid: Grid, key: Keys, last: Floats) -> pa.Array:
-        hashes = grid.hashes(key)
+        hashes, at_once = grid.hashes(key), max(1, _CHARACTERS_AT_ONCE // max(self._longest, 1))
+        parts = [self._texts(hashes[n : n + at_once]) for n in range(0, len(hashes) or 1, at_once)]
+        return pa.concat_arrays(parts).view(self._kind.arrow)
+
+    def _texts(self, hashes: Hashes) -> pa.Array:
         # Each further hash of a cell gives four characters.
         words = mix(hashes[:, None] + spread(np.arange(1, -(-self._longest // 4) + 1)))
         draws = words.view(np.uint16)[:, : self._longest]
@@ -160,7 +166,7 @@ class RandomText(Values):
         picks = draws.astype(np.uint32).reshape(-1)
         picks *= np.uint32(len(self._alphabet))
         picks >>= np.uint32(16)
-        return self._spell(picks, lengths).view(self._kind.arrow)
+        return self._spell(picks, lengths)
 
     def _spell(self, picks: Ints, lengths: Ints) -> pa.Array:
         if self._is_range:
