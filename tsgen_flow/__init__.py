@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tsgen_flow.errors import ClusterError, ConfigError, RunError, StateError, ThresholdError
+from tsgen_flow.running.tuning import tune_process, under_bytewax_run
 from tsgen_operators.errors import DataError, TargetError, TsgenError
 
 if TYPE_CHECKING:
@@ -42,4 +43,6 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "flow" and under_bytewax_run():
+        tune_process()
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -12,6 +12,7 @@ from tsgen_flow.planner import Config, load_plan
 from tsgen_flow.running.deployment import Deployment
 from tsgen_flow.running.partial_run import set_up
 from tsgen_flow.running.state import RunState
+from tsgen_flow.running.tuning import under_bytewax_run
 from tsgen_operators.errors import TsgenError
 from tsgen_operators.source import RowSource
 from tsgen_operators.supervisor import Supervisor
@@ -32,8 +33,7 @@ def flow(
     Under `python -m bytewax.run` it follows that command's flags, and ends with a summary
     or a one-line error. Anywhere else it is for a single process, and raises its errors.
     """
-    main = getattr(sys.modules["__main__"], "__spec__", None)
-    if not main or main.name != "bytewax.run":
+    if not under_bytewax_run():
         plan = load_plan(config, set, seed=seed)
         chosen, supervisor = plan.choose(job, step), Supervisor()
         state = RunState(plan.new_context())
