@@ -108,18 +108,26 @@ def workloads(flags: Namespace) -> Iterator[Workload]:
             number, title, _with_tables(form), rows, 6 * m, server, goal, peer_flag="taosgen_null"
         )
     if flags.tdengine:
-        ours = partial(servers.real_tdengine, flags.tdengine, flags.tdengine)
-        theirs = partial(
-            servers.real_tdengine, flags.tdengine, flags.peer_tdengine or flags.tdengine
+        yield from _real_tdengine(flags.tdengine, flags.peer_tdengine or flags.tdengine)
+
+
+def _real_tdengine(dsn: str, peer_dsn: str) -> Iterator[Workload]:
+    theirs = partial(servers.real_tdengine, dsn, peer_dsn)
+
+    def workload(
+        number: str, title: str, rows: int, goal: float | None, through: str = dsn, **shape: int
+    ) -> Workload:
+        config = _standard("tdengine/insert", {}, **shape)
+        ours, title = partial(servers.real_tdengine, dsn, through), f"Real TDengine, {title}"
+        return Workload(
+            number, title, config, rows, rows, ours, goal, False, "taosgen_real", theirs
         )
-        for number, interlace, rows, gain in (("9", 1, 8 * m, 1.2), ("10", 0, 10 * m, 2)):
-            title, config = (
-                f"Real TDengine, interlace {interlace}",
-                _standard("tdengine/insert", {}, interlace=interlace),
-            )
-            yield Workload(
-                number, title, config, rows, rows, ours, gain, False, "taosgen_real", theirs
-            )
+
+    yield workload("9", "interlace 1", 8_000_000, 1.2)
+    if peer_dsn != dsn:
+        yield workload("9n", "interlace 1, both native", 8_000_000, None, peer_dsn)
+    yield workload("9t", "interlace 1, 3 tables", 60_000, None, tables=3)
+    yield workload("10", "interlace 0", 10_000_000, 2, interlace=0)
 
 
 def compare(workload: Workload, flags: Namespace) -> Config:

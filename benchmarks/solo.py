@@ -81,9 +81,8 @@ def memory(flags: Namespace) -> Config:
             return measure((*CLI, "--processes", "1"), config).peak_megabytes
 
     def to_parquet(rows: float) -> float:
-        return measure(
-            CLI, one_step("file/write", {"path": "a.parquet"}, rows=int(rows))
-        ).peak_megabytes
+        config = one_step("file/write", {"path": "parts", "concurrency": 8}, rows=int(rows))
+        return measure((*CLI, "--processes", "1"), config).peak_megabytes
 
     def from_csv(rows: float) -> float:
         with tempfile.TemporaryDirectory() as folder:

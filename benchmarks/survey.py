@@ -3,6 +3,7 @@
 import tempfile
 from argparse import Namespace
 from pathlib import Path
+from statistics import median
 
 from benchmarks.measuring import CLI, INTERFACES, Config, measure
 from benchmarks.sources import recorded
@@ -37,10 +38,11 @@ def shapes(flags: Namespace) -> Config:
             step = last_step(config)
         return round(float(step["bytes"] / step["cpu_seconds"]) / 1e6)
 
-    return {
-        f"{target}, MB/CPU-s": {name: speed(target, shape) for name, shape in _SHAPES.items()}
-        for target in TARGETS
-    }
+    def every_shape(target: str) -> Config:
+        rounds = [[speed(target, shape) for shape in _SHAPES.values()] for _ in range(flags.repeat)]
+        return dict(zip(_SHAPES, map(median, zip(*rounds, strict=True)), strict=True))
+
+    return {f"{target}, MB/CPU-s": every_shape(target) for target in TARGETS}
 
 
 def interfaces(flags: Namespace) -> Config:
