@@ -1,18 +1,17 @@
 """The native protocol, through taospy and libtaos."""
 
 import ctypes
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from tsgen_operators.arrays import Bytes
-from tsgen_operators.errors import AccessError, ConnectionLostError, TargetError
+from tsgen_operators.errors import AccessError, TargetError
 from tsgen_operators.layout import Precision
 from tsgen_operators.sinks.tdengine.blocks import block_size, decode_block
+from tsgen_operators.sinks.tdengine.caller import Caller
 from tsgen_operators.sinks.tdengine.codes import server_error
 from tsgen_operators.sinks.tdengine.dsn import Dsn
 from tsgen_operators.sinks.tdengine.native_bind import NativeBind
@@ -42,10 +41,13 @@ class NativeSession(BindingSession):
         self._taos = _import_taos()
         self._api = self._taos.cinterface
         self._library = self._api._libtaos
-        self._timeout = timeout
-        self._stuck = False
+        self._caller = Caller(timeout)
         login = (dsn.host, dsn.user, dsn.password, database or None, dsn.port)
-        self._connection = self._call(lambda: self._api.taos_connect(*login))
+        try:
+            self._connection = self._call(lambda: self._api.taos_connect(*login))
+        except BaseException:
+            self._caller.close()
+            raise
 
     def execute(self, sql: Parts) -> int:
         with self._result_of(b"".join(sql).decode()) as result:
@@ -92,6 +94,7 @@ class NativeSession(BindingSession):
 
         with suppress(TargetError):
             self._call(release)
+        self._caller.close()
 
     def _prepare(self, statement: Statement) -> Any:
         flag = statement.interlaced
@@ -101,11 +104,13 @@ class NativeSession(BindingSession):
         return handle
 
     def _bind_and_execute(self, handle: Any, payload: Parts) -> int:
-        bind = NativeBind(payload)
-
+        # taospy's wrappers of these two inspect the call stack, which takes longer than a request.
         def run() -> int:
-            self._api.taos_stmt2_bind_param(handle, bind.address, _ALL_COLUMNS)
-            return int(self._api.taos_stmt2_exec(handle))
+            bind, affected = NativeBind(payload), ctypes.c_int()
+            code = self._library.taos_stmt2_bind_param(handle, bind.address, _ALL_COLUMNS)
+            if code := code or self._library.taos_stmt2_exec(handle, ctypes.byref(affected)):
+                raise server_error(code, self._api.taos_stmt2_error(handle) or "")
+            return affected.value
 
         return self._call(run)
 
@@ -115,7 +120,7 @@ class NativeSession(BindingSession):
         try:
             yield result
         finally:
-            if not self._stuck:
+            if not self._caller.stuck:
                 self._api.taos_free_result(result)
 
     def _check(self, result: ctypes.c_void_p) -> None:
@@ -123,21 +128,7 @@ class NativeSession(BindingSession):
             raise server_error(code, self._api.taos_errstr(result))
 
     def _call(self, work: Callable[[], T]) -> T:
-        """libtaos takes no timeout, so a call runs on a thread that can be left behind."""
-        outcome: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work())
-            except self._taos.Error as error:
-                outcome.set_exception(server_error(error.errno, error.msg or ""))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        # What a stuck call still uses must not be freed.
-        if not self._stuck:
-            threading.Thread(target=run, daemon=True).start()
-            with suppress(TimeoutError):
-                return outcome.result(self._timeout)
-        self._stuck = True
-        raise ConnectionLostError(f"no answer within {self._timeout:g} s")
+        try:
+            return self._caller.call(work)
+        except self._taos.Error as error:
+            raise server_error(error.errno, error.msg or "") from None

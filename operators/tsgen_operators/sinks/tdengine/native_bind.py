@@ -38,21 +38,20 @@ class NativeBind:
 
     def _entry_starts(self, section: int, size_type: str) -> Ints:
         sizes = np.frombuffer(self._bytes.data, size_type, self._count, section)
-        starts: Ints = section + sizes.nbytes + np.cumsum(sizes, dtype=np.int64) - sizes
+        starts: Ints = section + sizes.nbytes + sizes.cumsum(dtype=np.int64) - sizes
         return starts
 
     def _binds(self, section: int, blocks: int) -> int:
         """Walks the blocks of all entries at once. Returns an array of a pointer per entry."""
-        binds = np.empty((self._count, blocks), _BIND)
-        at = self._entry_starts(section, "<u4")
-        for bind in binds.T:
-            rows = self._u32_at[at + 8]
-            lengths_at = at + 13 + rows
-            has_lengths = self._bytes[lengths_at - 1]
-            bind["type"], bind["rows"] = self._u32_at[at + 4], rows
-            bind["flags"] = self._base + at + 12
-            bind["lengths"] = (self._base + lengths_at) * has_lengths
-            bind["data"] = self._base + lengths_at + 4 * rows * has_lengths + 4
-            at = at + self._u32_at[at]
+        starts = [self._entry_starts(section, "<u4")]
+        for _ in range(blocks - 1):
+            starts.append(starts[-1] + self._u32_at[starts[-1]])
+        at, binds = np.array(starts).T, np.empty((self._count, blocks), _BIND)
+        rows = self._u32_at[at + 8]
+        flag_at = at + 12 + rows
+        has_lengths, lengths = self._bytes[flag_at], flag_at + (self._base + 1)
+        binds["type"], binds["rows"] = self._u32_at[at + 4], rows
+        binds["flags"], binds["lengths"] = at + (self._base + 12), lengths * has_lengths
+        binds["data"] = lengths + 4 * (rows * has_lengths + 1)
         pointers = self._keep(binds) + np.arange(self._count) * binds.strides[0]
         return self._keep(pointers.astype(np.uintp))
