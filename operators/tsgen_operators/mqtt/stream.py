@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from collections import deque
+from contextlib import suppress
 
 from tsgen_operators.arrays import Bytes
 from tsgen_operators.errors import AccessError, ConnectionLostError, TargetError
@@ -69,6 +70,12 @@ class Stream:
         if not data:
             raise ConnectionLostError(CLOSED)
         return data
+
+    def acknowledge(self) -> None:
+        """A broker that uses Nagle's algorithm sends no more until TCP has, which can take 40 ms."""
+        if hasattr(socket, "TCP_QUICKACK"):
+            with suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def wait(self, seconds: float, *, reading: bool = True) -> bool:
         """Wait until `read`, or `flush` if backed up, can get on. False if time ran out."""

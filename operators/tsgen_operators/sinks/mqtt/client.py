@@ -18,6 +18,8 @@ from tsgen_operators.sinks.mqtt.window import Window, pubrel
 
 _DUPLICATE = 0x08
 _FEWEST_BETWEEN_PINGS = 32
+# With more than this, the broker has work to do while its answers gather.
+_FEW_OUTSTANDING = 1024
 
 
 class Client:
@@ -92,6 +94,8 @@ class Client:
             is_stuck = self.outstanding and before == (window.settled, len(window.received))
             if not (window.qos and is_stuck):
                 self._heard_at = time.monotonic()
+            if 0 < self.outstanding <= _FEW_OUTSTANDING:
+                self.stream.acknowledge()
         return bool(data)
 
     def transmit(self) -> None:
