@@ -24,6 +24,7 @@ _WITHOUT_PEER: dict[str, Callable[[Namespace], Config]] = {
     "20": survey.interfaces,
     "21": sources.sources,
     "22": survey.growth,
+    "23": survey.mqtt_options,
 }
 
 

@@ -126,7 +126,7 @@ def _real_tdengine(dsn: str, peer_dsn: str) -> Iterator[Workload]:
     yield workload("9", "interlace 1", 8_000_000, 1.2)
     if peer_dsn != dsn:
         yield workload("9n", "interlace 1, both native", 8_000_000, None, peer_dsn)
-    yield workload("9t", "interlace 1, 3 tables", 60_000, None, tables=3)
+    yield workload("9t", "interlace 1, 3 tables", 30_000, None, tables=3)
     yield workload("10", "interlace 0", 10_000_000, 2, interlace=0)
 
 

@@ -76,6 +76,15 @@ def acknowledging_tdengine() -> Iterator[Receiver]:
 
 
 @contextmanager
+def acknowledging_influxdb() -> Iterator[Receiver]:
+    def blocks(port: int) -> Config:
+        return {"influxdb": {"url": f"http://127.0.0.1:{port}", "token": "none"}}
+
+    with _counter("influxdb_ack", blocks) as receiver:
+        yield receiver
+
+
+@contextmanager
 def mosquitto() -> Iterator[Receiver]:
     """Without subscribers. The count is the broker's own."""
     (port,) = free_ports(1)

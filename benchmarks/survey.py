@@ -1,11 +1,12 @@
-"""Workloads 19, 20 and 22: many schemas, targets, interfaces and sizes, in search of cliffs."""
+"""Workloads 19, 20, 22 and 23: many schemas, targets, interfaces and sizes, in search of cliffs."""
 
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import CLI, INTERFACES, Config, measure
+from benchmarks import servers
+from benchmarks.measuring import CLI, INTERFACES, Config, measure, one_step
 from benchmarks.sources import recorded
 from benchmarks.targets import TARGETS, last_step, writing_to
 
@@ -90,3 +91,21 @@ def growth(flags: Namespace) -> Config:
         ]
         for target, shape, rows in jobs
     }
+
+
+def mqtt_options(flags: Namespace) -> Config:
+    """Thousands of rows a second, into a Mosquitto with its default limits."""
+
+    def speed(version: str, options: Config) -> int:
+        config = one_step("mqtt/publish", options | {"duration": 3}, rows=10**12)
+        with servers.mosquitto() as broker:
+            step = last_step(config | {"mqtt": broker.blocks["mqtt"] | {"version": version}})
+        return round(float(step["rows_per_second"]) / 1000)
+
+    runs: dict[str, tuple[str, Config]] = {
+        f"{version}, QoS {qos}": (version, {"qos": qos})
+        for version in ("3.1.1", "5")
+        for qos in range(3)
+    }
+    runs |= {name: ("3.1.1", {"compression": name}) for name in ("lz4", "gzip", "zstd")}
+    return {name: median(speed(*run) for _ in range(flags.repeat)) for name, run in runs.items()}

@@ -16,7 +16,9 @@ TARGETS: dict[str, tuple[str, Config, Server]] = {
     "null": ("null/write", {}, nullcontext),
     "parquet": ("file/write", {"path": "a.parquet"}, nullcontext),
     "csv": ("file/write", {"path": "a.csv"}, nullcontext),
-    "influx": ("file/write", {"path": "a.lp"}, nullcontext),
+    "jsonl": ("file/write", {"path": "a.jsonl"}, nullcontext),
+    "line protocol": ("file/write", {"path": "a.lp"}, nullcontext),
+    "influxdb": ("influxdb/write", {}, servers.acknowledging_influxdb),
     "mqtt": ("mqtt/publish", {}, servers.discarding_mqtt),
     "mqtt template": (
         "mqtt/publish",

@@ -8,16 +8,16 @@ number of rows that binds, INSERTs and schemaless writes held.
 import base64
 import hashlib
 import re
-import signal
 import socketserver
 import struct
 import sys
-import threading
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import orjson
+
+from benchmarks.receivers.serving import serve_until_signal
 
 Rows = list[list[str | int]]
 
@@ -204,13 +204,8 @@ class Client(socketserver.StreamRequestHandler):
 
 
 def main() -> None:
-    stopped = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopped.set())
     server = Server(int(sys.argv[1]))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    while not stopped.wait(0.1):
-        pass
+    serve_until_signal(server)
     print(sum(client.rows for client in server.clients))
 
 

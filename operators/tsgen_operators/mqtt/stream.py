@@ -72,7 +72,7 @@ class Stream:
         return data
 
     def acknowledge(self) -> None:
-        """A broker that uses Nagle's algorithm sends no more until TCP has, which can take 40 ms."""
+        """A broker with Nagle's algorithm waits for TCP's ACK, which is otherwise 40 ms late."""
         if hasattr(socket, "TCP_QUICKACK"):
             with suppress(OSError):
                 self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
