@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.measuring import CLI, Config, measure, one_step
 from benchmarks.receivers.mqtt_discard import Server
 from tsgen_flow.running.process import free_ports
-from tsgen_operators.sinks.mqtt.descriptors import reserve
+from tsgen_operators.sinks.mqtt.descriptors import release, reserve
 
 _SECONDS = 10
 
@@ -57,9 +57,12 @@ def held(rate: int, options: Config) -> Config:
 
 
 def pacing(flags: Namespace) -> Config:
-    reserve(10_000)
     results = {
         f"{rate:,} rows/s": held(rate, {"concurrency": 8}) for rate in (200, 20_000, 200_000)
     }
     fleet = {"clients": "per-table", "connect_rate": 4000}
-    return results | {"2,000 rows/s, 10,000 clients": held(2000, fleet)}
+    reserve(10_000)
+    try:
+        return results | {"2,000 rows/s, 10,000 clients": held(2000, fleet)}
+    finally:
+        release(10_000)
