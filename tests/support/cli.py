@@ -1,6 +1,7 @@
 """Runs configs as a user would: through the command line, in a folder of their own."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -69,6 +70,9 @@ class Started:
         assert "Traceback" not in self.stderr, self.stderr
         assert "panicked" not in self.stderr, self.stderr
         written = self._summary and self._summary.exists()
+        if written and status == -signal.SIGKILL:
+            # The kill may have come between opening the file and writing to it.
+            written = self._summary.stat().st_size > 0
         summary = json.loads(self._summary.read_text()) if written else None
         return Result(status, self._outputs[0].read_text(errors="replace"), self.stderr, summary)
 
